@@ -1337,6 +1337,593 @@ metadata:
     controller-gen.kubebuilder.io/version: v0.23.0
   labels:
     app.kubernetes.io/name: tollgate
+  name: relocations.tollgate.dev
+spec:
+  group: tollgate.dev
+  names:
+    categories:
+    - tollgate
+    kind: Relocation
+    listKind: RelocationList
+    plural: relocations
+    singular: relocation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.moved
+      name: Moved
+      type: integer
+    - jsonPath: .status.remaining
+      name: Remaining
+      type: integer
+    - jsonPath: .status.inFlight
+      name: In-Flight
+      type: integer
+    - jsonPath: .status.stuckCount
+      name: Stuck
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Settled")].status
+      name: Settled
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Settled")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Relocation moves each running pod whose next pod could not use its node, and starts the new pod first
+          wherever that is possible. It sets no taint itself, and stands until it is deleted.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: RelocationSpec says which pods move, for what cause, and
+              at what cost.
+            properties:
+              allow:
+                description: |-
+                  allow lists the costs that a move may have. Downtime stops a workload's last Ready pod before the next
+                  one starts, LocalData loses what is in emptyDir volumes, and Jobs evicts their pods instead of waiting.
+                items:
+                  description: RelocationCost is a harm that a move does only if it
+                    is allowed.
+                  enum:
+                  - Downtime
+                  - LocalData
+                  - Jobs
+                  type: string
+                maxItems: 3
+                type: array
+                x-kubernetes-list-type: set
+              maxInFlight:
+                default: 5
+                description: maxInFlight is how many pods may be on the move at once.
+                format: int32
+                maximum: 500
+                minimum: 1
+                type: integer
+              namespaceSelector:
+                description: namespaceSelector picks namespaces by their labels. Omitted,
+                  it matches all of them.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'key must be a name such as ''pool'' or ''example.com/pool'':
+                              an optional lower-case DNS prefix and ''/'', then at
+                              most 63 letters, digits, ''-'', ''_'' or ''.'', with
+                              a letter or digit at each end'
+                            rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                              && self.indexOf('/') <= 253
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 256
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: 'values must not be empty when operator is In or
+                          NotIn: add a value, or use Exists or DoesNotExist'
+                        rule: '!(self.operator in [''In'', ''NotIn'']) || has(self.values)
+                          && size(self.values) > 0'
+                      - fieldPath: .values
+                        message: 'values must be empty when operator is Exists or
+                          DoesNotExist: remove them, or use In or NotIn'
+                        rule: '!(self.operator in [''Exists'', ''DoesNotExist''])
+                          || !has(self.values) || size(self.values) == 0'
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a label's value must be empty or at most 63 letters,
+                          digits, '-', '_' or '.', with a letter or digit at each
+                          end
+                        rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'each key must be a name such as ''pool'' or ''example.com/pool'':
+                        an optional lower-case DNS prefix and ''/'', then at most
+                        63 letters, digits, ''-'', ''_'' or ''.'', with a letter or
+                        digit at each end'
+                      messageExpression: '"key ''%s'' must be a name such as ''pool''
+                        or ''example.com/pool'': an optional lower-case DNS prefix
+                        and ''/'', then at most 63 letters, digits, ''-'', ''_'' or
+                        ''.'', with a letter or digit at each end".format([self.filter(key,
+                        !(key.matches(''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'')
+                        && key.indexOf(''/'') <= 253))[0]])'
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                        && key.indexOf('/') <= 253)
+                type: object
+                x-kubernetes-map-type: atomic
+              nodeSelector:
+                description: nodeSelector picks the nodes that pods may be moved off.
+                  Omitted, it matches all of them.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'key must be a name such as ''pool'' or ''example.com/pool'':
+                              an optional lower-case DNS prefix and ''/'', then at
+                              most 63 letters, digits, ''-'', ''_'' or ''.'', with
+                              a letter or digit at each end'
+                            rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                              && self.indexOf('/') <= 253
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 256
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: 'values must not be empty when operator is In or
+                          NotIn: add a value, or use Exists or DoesNotExist'
+                        rule: '!(self.operator in [''In'', ''NotIn'']) || has(self.values)
+                          && size(self.values) > 0'
+                      - fieldPath: .values
+                        message: 'values must be empty when operator is Exists or
+                          DoesNotExist: remove them, or use In or NotIn'
+                        rule: '!(self.operator in [''Exists'', ''DoesNotExist''])
+                          || !has(self.values) || size(self.values) == 0'
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a label's value must be empty or at most 63 letters,
+                          digits, '-', '_' or '.', with a letter or digit at each
+                          end
+                        rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'each key must be a name such as ''pool'' or ''example.com/pool'':
+                        an optional lower-case DNS prefix and ''/'', then at most
+                        63 letters, digits, ''-'', ''_'' or ''.'', with a letter or
+                        digit at each end'
+                      messageExpression: '"key ''%s'' must be a name such as ''pool''
+                        or ''example.com/pool'': an optional lower-case DNS prefix
+                        and ''/'', then at most 63 letters, digits, ''-'', ''_'' or
+                        ''.'', with a letter or digit at each end".format([self.filter(key,
+                        !(key.matches(''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'')
+                        && key.indexOf(''/'') <= 253))[0]])'
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                        && key.indexOf('/') <= 253)
+                type: object
+                x-kubernetes-map-type: atomic
+              paused:
+                description: paused starts no further move. Those in flight are finished.
+                type: boolean
+              podSelector:
+                description: podSelector picks pods by their labels. Omitted, it matches
+                  all of them.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'key must be a name such as ''pool'' or ''example.com/pool'':
+                              an optional lower-case DNS prefix and ''/'', then at
+                              most 63 letters, digits, ''-'', ''_'' or ''.'', with
+                              a letter or digit at each end'
+                            rule: self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                              && self.indexOf('/') <= 253
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                            type: string
+                          maxItems: 256
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .values
+                        message: 'values must not be empty when operator is In or
+                          NotIn: add a value, or use Exists or DoesNotExist'
+                        rule: '!(self.operator in [''In'', ''NotIn'']) || has(self.values)
+                          && size(self.values) > 0'
+                      - fieldPath: .values
+                        message: 'values must be empty when operator is Exists or
+                          DoesNotExist: remove them, or use In or NotIn'
+                        rule: '!(self.operator in [''Exists'', ''DoesNotExist''])
+                          || !has(self.values) || size(self.values) == 0'
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: a label's value must be empty or at most 63 letters,
+                          digits, '-', '_' or '.', with a letter or digit at each
+                          end
+                        rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'each key must be a name such as ''pool'' or ''example.com/pool'':
+                        an optional lower-case DNS prefix and ''/'', then at most
+                        63 letters, digits, ''-'', ''_'' or ''.'', with a letter or
+                        digit at each end'
+                      messageExpression: '"key ''%s'' must be a name such as ''pool''
+                        or ''example.com/pool'': an optional lower-case DNS prefix
+                        and ''/'', then at most 63 letters, digits, ''-'', ''_'' or
+                        ''.'', with a letter or digit at each end".format([self.filter(key,
+                        !(key.matches(''^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'')
+                        && key.indexOf(''/'') <= 253))[0]])'
+                      rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
+                        && key.indexOf('/') <= 253)
+                type: object
+                x-kubernetes-map-type: atomic
+              readyTimeout:
+                default: 10m
+                description: |-
+                  readyTimeout is how long a new pod may take to become available. After that the move is undone, and
+                  the workload is left alone for a while.
+                maxLength: 32
+                pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
+                type: string
+                x-kubernetes-validations:
+                - message: must be above zero
+                  rule: duration(self) > duration('0s')
+              when:
+                description: when names the causes for a move. Nothing else moves
+                  a pod.
+                properties:
+                  placementChanged:
+                    description: |-
+                      placementChanged moves a pod when the node selector or node affinity that Tollgate would give its next
+                      pod rules out its node.
+                    type: boolean
+                  taints:
+                    description: |-
+                      taints moves a pod off a node that has one of these, unless its next pod would tolerate that.
+                      The key node.kubernetes.io/unschedulable is the cordon.
+                    items:
+                      description: GuardedTaint describes taints.
+                      properties:
+                        effect:
+                          description: effect, if given, narrows this to taints with
+                            that effect.
+                          enum:
+                          - ""
+                          - NoSchedule
+                          - PreferNoSchedule
+                          - NoExecute
+                          type: string
+                        key:
+                          description: key may hold *, which matches any run of characters
+                            other than /.
+                          maxLength: 317
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'only * in a toleration''s key is supported:
+                              it matches any run of characters other than /; the rest
+                              of the key must be a name such as ''pool'' or ''example.com/pool'':
+                              an optional lower-case DNS prefix and ''/'', then at
+                              most 63 letters, digits, ''-'', ''_'' or ''.'', with
+                              a letter or digit at each end'
+                            rule: self.matches('^([a-z0-9*]([-a-z0-9*]*[a-z0-9*])?([.][a-z0-9*]([-a-z0-9*]*[a-z0-9*])?)*/)?[A-Za-z0-9*]([-A-Za-z0-9_.*]{0,61}[A-Za-z0-9*])?$')
+                              && self.indexOf('/') <= 253
+                        value:
+                          description: value, if given, narrows this to taints with
+                            that value.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: value must be empty or at most 63 letters, digits,
+                              '-', '_' or '.', with a letter or digit at each end
+                            rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
+                      required:
+                      - key
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .effect
+                        message: 'a PreferNoSchedule taint lets the next pod come
+                          back: use NoSchedule'
+                        rule: '!has(self.effect) || self.effect != ''PreferNoSchedule'''
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+                x-kubernetes-validations:
+                - message: 'name at least one cause: list taints, or set placementChanged
+                    to true'
+                  rule: has(self.taints) && size(self.taints) > 0 || has(self.placementChanged)
+                    && self.placementChanged
+            required:
+            - when
+            type: object
+          status:
+            description: RelocationStatus says how far a Relocation has got.
+            properties:
+              conditions:
+                description: |-
+                  conditions holds Ready, which is true while pods may be moved; Settled, which is true while none remains;
+                  and Stalled, which is true while some pod stays until somebody acts.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              inFlight:
+                description: inFlight counts the moves that have begun and not ended.
+                format: int32
+                type: integer
+              moved:
+                description: moved counts the moves that were completed.
+                format: int32
+                type: integer
+              remaining:
+                description: |-
+                  remaining counts the pods that have yet to leave, with those in flight and those that are stuck.
+                  Pods of DaemonSets and static pods go with their node, and do not count.
+                format: int32
+                type: integer
+              stuck:
+                description: stuck lists up to 50 pods that cannot move now. Those
+                  that need somebody to act come first.
+                items:
+                  description: StuckPod is a pod that stays, with the reason and the
+                    remedy.
+                  properties:
+                    fix:
+                      description: fix says what would let it move.
+                      type: string
+                    message:
+                      description: message says why the pod stays.
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    node:
+                      type: string
+                    type:
+                      description: type is the kind of reason, such as NoPlace, Downtime
+                        or BudgetExhausted.
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - namespace
+                  - node
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              stuckCount:
+                description: stuckCount counts the remaining pods that cannot move
+                  now.
+                format: int32
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  labels:
+    app.kubernetes.io/name: tollgate
   name: taintguards.tollgate.dev
 spec:
   group: tollgate.dev
@@ -1613,8 +2200,8 @@ spec:
                   description: GuardedTaint describes taints.
                   properties:
                     effect:
-                      description: effect, if given, narrows the guard to taints with
-                        that effect.
+                      description: effect, if given, narrows this to taints with that
+                        effect.
                       enum:
                       - ""
                       - NoSchedule
@@ -1636,8 +2223,8 @@ spec:
                         rule: self.matches('^([a-z0-9*]([-a-z0-9*]*[a-z0-9*])?([.][a-z0-9*]([-a-z0-9*]*[a-z0-9*])?)*/)?[A-Za-z0-9*]([-A-Za-z0-9_.*]{0,61}[A-Za-z0-9*])?$')
                           && self.indexOf('/') <= 253
                     value:
-                      description: value, if given, narrows the guard to taints with
-                        that value.
+                      description: value, if given, narrows this to taints with that
+                        value.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:

@@ -46,6 +46,13 @@ const (
 	// GateFinalizer keeps a deleted gate until its taints are gone.
 	GateFinalizer = "tollgate.dev/release-nodes"
 
+	// RelocatingAnnotation is on a pod that a Relocation has released from its ReplicaSet. It holds what is
+	// needed to finish or undo the move, as JSON.
+	RelocatingAnnotation = "tollgate.dev/relocating"
+	// BackOffAnnotation is on a pod whose move has failed. It says why, and until when the pod's workload is
+	// left alone, as JSON. Removing it has the move tried again.
+	BackOffAnnotation = "tollgate.dev/relocation-back-off"
+
 	// WildcardMarkerPrefix starts the key of the toleration that stands for a wildcard in a stored list.
 	WildcardMarkerPrefix = "wildcard.tollgate.dev/"
 	// InjectedMarker is the key of the toleration that shows InjectedAnnotation to be current.
@@ -67,8 +74,10 @@ const (
 const (
 	// ConditionReady is true while the controller applies a resource's current generation.
 	ConditionReady = "Ready"
-	// ConditionStalled is true while a gate holds a node past its timeout.
+	// ConditionStalled is true while a gate holds a node past its timeout, or a pod is stuck until somebody acts.
 	ConditionStalled = "Stalled"
+	// ConditionSettled is true while a Relocation has no pod left to move.
+	ConditionSettled = "Settled"
 )
 
 // Reasons of the Ready condition.

@@ -12,7 +12,8 @@ var GroupVersion = schema.GroupVersion{Group: "tollgate.dev", Version: "v1alpha1
 // AddToScheme registers Tollgate's resources.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
-		&PlacementPolicy{}, &PlacementPolicyList{}, &NodeGate{}, &NodeGateList{}, &TaintGuard{}, &TaintGuardList{})
+		&PlacementPolicy{}, &PlacementPolicyList{}, &NodeGate{}, &NodeGateList{}, &TaintGuard{}, &TaintGuardList{},
+		&Relocation{}, &RelocationList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -54,10 +54,10 @@ type GuardedTaint struct {
 	// key may hold *, which matches any run of characters other than /.
 	// +required
 	Key string `json:"key"`
-	// value, if given, narrows the guard to taints with that value.
+	// value, if given, narrows this to taints with that value.
 	// +optional
 	Value *string `json:"value,omitempty"`
-	// effect, if given, narrows the guard to taints with that effect.
+	// effect, if given, narrows this to taints with that effect.
 	// +optional
 	// +kubebuilder:validation:Enum="";NoSchedule;PreferNoSchedule;NoExecute
 	Effect corev1.TaintEffect `json:"effect,omitempty"`

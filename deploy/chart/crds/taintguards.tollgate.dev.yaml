@@ -282,8 +282,8 @@ spec:
                   description: GuardedTaint describes taints.
                   properties:
                     effect:
-                      description: effect, if given, narrows the guard to taints with
-                        that effect.
+                      description: effect, if given, narrows this to taints with that
+                        effect.
                       enum:
                       - ""
                       - NoSchedule
@@ -305,8 +305,8 @@ spec:
                         rule: self.matches('^([a-z0-9*]([-a-z0-9*]*[a-z0-9*])?([.][a-z0-9*]([-a-z0-9*]*[a-z0-9*])?)*/)?[A-Za-z0-9*]([-A-Za-z0-9_.*]{0,61}[A-Za-z0-9*])?$')
                           && self.indexOf('/') <= 253
                     value:
-                      description: value, if given, narrows the guard to taints with
-                        that value.
+                      description: value, if given, narrows this to taints with that
+                        value.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:

@@ -20,7 +20,7 @@ type AutoscalerHints struct {
 // autoscalerHints mirrors utils/drain/drain.go in cluster-autoscaler. Most pods have none, and get nil.
 func autoscalerHints(annotations map[string]string, volumes []corev1.Volume) *AutoscalerHints {
 	hints := AutoscalerHints{
-		SafeToEvict:  annotations[autoscalerPrefix+"safe-to-evict"],
+		SafeToEvict:  annotations[safeToEvict],
 		ScaleUpDelay: annotations[autoscalerPrefix+"pod-scale-up-delay"],
 	}
 	for i := range volumes {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -32,6 +33,7 @@ type Builder struct {
 	policies       map[Ref]*v1alpha1.PlacementPolicy
 	gates          map[Ref]*v1alpha1.NodeGate
 	guards         map[Ref]*v1alpha1.TaintGuard
+	relocations    map[Ref]*v1alpha1.Relocation
 	profiles       map[Ref]*Profile
 	namespaces     map[string]*Namespace
 	runtimeClasses map[string]*nodev1.RuntimeClass
@@ -40,6 +42,7 @@ type Builder struct {
 	priorities     map[string]*schedulingv1.PriorityClass
 	podGroups      map[Ref]bool
 	services       map[Ref]map[string]string
+	netPolicies    map[Ref]*NetworkPolicy
 	devices        Devices
 	version        Version
 	listed         map[string]bool
@@ -70,6 +73,8 @@ func NewBuilder() *Builder {
 		policies:       map[Ref]*v1alpha1.PlacementPolicy{},
 		gates:          map[Ref]*v1alpha1.NodeGate{},
 		guards:         map[Ref]*v1alpha1.TaintGuard{},
+		relocations:    map[Ref]*v1alpha1.Relocation{},
+		netPolicies:    map[Ref]*NetworkPolicy{},
 		profiles:       map[Ref]*Profile{},
 		namespaces:     map[string]*Namespace{},
 		runtimeClasses: map[string]*nodev1.RuntimeClass{},
@@ -145,6 +150,11 @@ func (b *Builder) Add(object runtime.Object) {
 		b.addEvent(o)
 	case *v1alpha1.TaintGuard:
 		b.guards[Ref{Name: o.Name}] = o
+	case *v1alpha1.Relocation:
+		b.relocations[Ref{Name: o.Name}] = o
+	case *networkingv1.NetworkPolicy:
+		policy := NewNetworkPolicy(o)
+		b.netPolicies[policy.Ref] = policy
 	case *v1alpha1.NodeGate:
 		b.gates[Ref{Name: o.Name}] = o
 	case *v1alpha1.PlacementPolicy:
@@ -206,6 +216,8 @@ func (b *Builder) Snapshot() *Snapshot {
 		Policies:        sortedByRef(b.policies),
 		Gates:           sortedByRef(b.gates),
 		Guards:          sortedByRef(b.guards),
+		Relocations:     sortedByRef(b.relocations),
+		NetworkPolicies: sortedByRef(b.netPolicies),
 		Profiles:        sortedByRef(b.profiles),
 		Che:             b.che,
 		Namespaces:      maps.Clone(b.namespaces),

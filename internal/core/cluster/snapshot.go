@@ -33,6 +33,7 @@ type Snapshot struct {
 	Policies       []*v1alpha1.PlacementPolicy
 	Gates          []*v1alpha1.NodeGate
 	Guards         []*v1alpha1.TaintGuard
+	Relocations    []*v1alpha1.Relocation
 	Profiles       []*Profile
 	// LimitRanges and Quotas are by namespace.
 	LimitRanges map[string][]*LimitRange
@@ -47,8 +48,9 @@ type Snapshot struct {
 	Images  map[string]NodeImages
 	Version Version
 
-	Storage Storage
-	Budgets []*Budget
+	Storage         Storage
+	Budgets         []*Budget
+	NetworkPolicies []*NetworkPolicy
 
 	// Mutators and DeschedulerPolicies are named in answers, and not played.
 	Mutators            []*Mutator
@@ -106,6 +108,14 @@ func (s *Snapshot) Pools() []*NodePool {
 		return s.NodePools
 	}
 	return slices.Concat(s.NodePools, s.NodeGroups)
+}
+
+// Controller returns one of the Controllers, or nil.
+func (s *Snapshot) Controller(ref Ref) *Workload {
+	if i, found := slices.BinarySearchFunc(s.Controllers, ref, func(c *Workload, ref Ref) int { return c.Compare(ref) }); found {
+		return s.Controllers[i]
+	}
+	return nil
 }
 
 // Ref names an object.

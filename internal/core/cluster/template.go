@@ -44,6 +44,10 @@ type Template struct {
 	HasDeadline bool
 	// EmptyDir is set when the pod has such a volume, on disk or in memory, so that a drain loses data.
 	EmptyDir bool
+	// LocalData is set when one of them is on disk.
+	LocalData bool
+	// OptOut is the annotation by which the pod asks not to be evicted, or "".
+	OptOut string
 
 	HostNetwork bool
 	HostPorts   []corev1.ContainerPort
@@ -85,6 +89,7 @@ func NewTemplate(meta *metav1.ObjectMeta, spec *corev1.PodSpec) Template {
 		SchedulingGates:   spec.SchedulingGates,
 		ResourceClaims:    spec.ResourceClaims,
 		Autoscaler:        autoscalerHints(meta.Annotations, spec.Volumes),
+		OptOut:            optOut(meta.Annotations),
 	}
 	t.setResources(spec)
 	if spec.OS != nil {
@@ -101,7 +106,10 @@ func NewTemplate(meta *metav1.ObjectMeta, spec *corev1.PodSpec) Template {
 	}
 	for _, volume := range spec.Volumes {
 		// A volume without a source is defaulted to one.
-		t.EmptyDir = t.EmptyDir || volume.EmptyDir != nil || volume.VolumeSource == corev1.VolumeSource{}
+		if volume.EmptyDir != nil || volume.VolumeSource == (corev1.VolumeSource{}) {
+			t.EmptyDir = true
+			t.LocalData = t.LocalData || volume.EmptyDir == nil || volume.EmptyDir.Medium == corev1.StorageMediumDefault
+		}
 		if bindsToNodes(&volume.VolumeSource) {
 			t.Volumes = append(t.Volumes, volume)
 		}

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"maps"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -36,13 +35,11 @@ func nextPodLabels(snapshot *cluster.Snapshot, w *cluster.Workload) map[string]s
 
 // outdated reports whether the pod's ReplicaSet is known to have another template than the Deployment.
 func outdated(snapshot *cluster.Snapshot, deployment *cluster.Workload, pod *cluster.Pod) bool {
-	i, found := slices.BinarySearchFunc(snapshot.Controllers, pod.Owner, func(c *cluster.Workload, ref cluster.Ref) int {
-		return c.Compare(ref)
-	})
-	if !found {
+	replicaSet := snapshot.Controller(pod.Owner)
+	if replicaSet == nil {
 		return false
 	}
-	template := snapshot.Controllers[i].Template
+	template := replicaSet.Template
 	template.Labels = maps.Clone(template.Labels)
 	delete(template.Labels, hashLabel)
 	return !equality.Semantic.DeepEqual(template, deployment.Template)

@@ -1,0 +1,148 @@
+package relocation
+
+import (
+	"slices"
+
+	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/core/cluster"
+	"tollgate.dev/tollgate/internal/core/schedule"
+)
+
+// Move is one pod's way off its node.
+type Move struct {
+	// The Pod of a move in flight may be gone.
+	Subject
+	// Relocation is the name of the one that began it, and Cause says why.
+	Relocation, Cause string
+	Method            v1alpha1.MoveMethod
+	// Created and Placed say how far the replacement has got. Until then, room and quota are kept for it.
+	Created, Placed bool
+}
+
+// Stuck is a pod that should leave its node, and cannot now.
+type Stuck struct {
+	Subject
+	Obstacle
+}
+
+// Plan is what one Relocation does next.
+type Plan struct {
+	Relocation *Relocation
+	// Start holds the moves to begin now.
+	Start []Move
+	// Queued pods wait for their turn. InFlight ones are on the move, for this Relocation or another.
+	Queued, InFlight []Subject
+	Stuck            []Stuck
+}
+
+// Remaining counts the pods that have yet to leave.
+func (p *Plan) Remaining() int {
+	remaining := len(p.Start) + len(p.Queued) + len(p.InFlight)
+	for _, s := range p.Stuck {
+		if !GoesWithNode(s.Type) {
+			remaining++
+		}
+	}
+	return remaining
+}
+
+// planner counts the moves that are in flight or planned.
+type planner struct {
+	*Cluster
+	moving       map[*cluster.Pod]bool
+	byRelocation map[string]int
+	byWorkload   map[cluster.Ref]int
+	// evicting holds the workloads that have a move which evicts first, and so no room for another.
+	evicting map[cluster.Ref]bool
+	undo     []func()
+}
+
+// Plan returns a plan for each Relocation, in their order. Where two select a pod, the first that can moves it.
+// Nodes are taken in order of name, so that they empty one after another.
+func (c *Cluster) Plan(relocations []*Relocation, inFlight []Move) []Plan {
+	p := planner{
+		Cluster: c, moving: map[*cluster.Pod]bool{}, byRelocation: map[string]int{},
+		byWorkload: map[cluster.Ref]int{}, evicting: map[cluster.Ref]bool{},
+	}
+	for _, m := range inFlight {
+		var where place
+		if !m.Placed {
+			where, _ = c.findPlace(m.Subject, m.Method)
+		}
+		p.count(m, where)
+	}
+	plans := make([]Plan, len(relocations))
+	for i, r := range relocations {
+		plans[i].Relocation = r
+		for _, m := range inFlight {
+			if m.Relocation == r.Name {
+				plans[i].InFlight = append(plans[i].InFlight, m.Subject)
+			}
+		}
+		for _, node := range c.State.Nodes() {
+			if r.Watches(node.Node) {
+				p.planNode(&plans[i], node)
+			}
+		}
+	}
+	for _, undo := range p.undo {
+		undo()
+	}
+	return plans
+}
+
+func (p *planner) count(m Move, where place) {
+	p.moving[m.Pod] = true
+	p.byRelocation[m.Relocation]++
+	p.byWorkload[m.Workload.Ref]++
+	p.evicting[m.Workload.Ref] = p.evicting[m.Workload.Ref] || m.Method == v1alpha1.EvictFirst
+	if where.template != nil {
+		p.undo = append(p.undo, p.reserve(m.Subject, where, m.Method == v1alpha1.StartFirst && !m.Created))
+	}
+}
+
+func (p *planner) planNode(plan *Plan, node *schedule.Node) {
+	r := plan.Relocation
+	for _, pod := range slices.SortedFunc(slices.Values(node.Pods), func(a, b *cluster.Pod) int { return a.Ref().Compare(b.Ref()) }) {
+		// A reservation has no workload.
+		s := Subject{pod, p.WorkloadOf(pod)}
+		if s.Workload == nil || !IsRunning(pod) {
+			continue
+		}
+		cause := p.Cause(r, s, node.Node)
+		switch {
+		case cause == "" || slices.Contains(plan.InFlight, s):
+		case p.moving[pod] || IsReleased(pod):
+			plan.InFlight = append(plan.InFlight, s)
+		default:
+			p.planPod(plan, Move{Subject: s, Relocation: r.Name, Cause: cause})
+		}
+	}
+}
+
+func (p *planner) planPod(plan *Plan, m Move) {
+	r, workload := plan.Relocation, m.Workload.Ref
+	v := p.judge(r, m.Subject)
+	// Moves in flight hold quota and lower Ready counts only for a while.
+	passing := v.obstacle != nil && (v.obstacle.Type == v1alpha1.StuckQuota || v.obstacle.Type == v1alpha1.StuckNotReady) &&
+		p.movesIn(m.Pod.Namespace)
+	switch {
+	case v.obstacle != nil && !passing:
+		plan.Stuck = append(plan.Stuck, Stuck{m.Subject, *v.obstacle})
+	case passing, r.Spec.Paused, p.byRelocation[r.Name] >= r.MaxInFlight, p.byWorkload[workload] >= v.atOnce, p.evicting[workload]:
+		plan.Queued = append(plan.Queued, m.Subject)
+	default:
+		m.Method = v.method
+		plan.Start = append(plan.Start, m)
+		p.count(m, v.place)
+	}
+}
+
+func (p *planner) movesIn(namespace string) bool {
+	for workload := range p.byWorkload {
+		if workload.Namespace == namespace {
+			return true
+		}
+	}
+	return false
+}
