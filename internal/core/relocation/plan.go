@@ -85,10 +85,25 @@ func (c *Cluster) Plan(relocations []*Relocation, inFlight []Move) []Plan {
 			}
 		}
 	}
+	for i := range plans {
+		p.noteLaterMoves(&plans[i])
+	}
 	for _, undo := range p.undo {
 		undo()
 	}
 	return plans
+}
+
+// noteLaterMoves takes a pod for in flight that a later Relocation moves, though this one could not.
+func (p *planner) noteLaterMoves(plan *Plan) {
+	moving := func(s Subject) bool {
+		if p.moving[s.Pod] {
+			plan.InFlight = append(plan.InFlight, s)
+		}
+		return p.moving[s.Pod]
+	}
+	plan.Queued = slices.DeleteFunc(plan.Queued, moving)
+	plan.Stuck = slices.DeleteFunc(plan.Stuck, func(s Stuck) bool { return moving(s.Subject) })
 }
 
 func (p *planner) count(m Move, where place) {
