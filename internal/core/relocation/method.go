@@ -43,8 +43,8 @@ func (c *Cluster) surge(s Subject) (pods int, whyNot string) {
 	return pods, ""
 }
 
-// released returns a pod's template as it is once the pod has left its ReplicaSet.
-func released(t *cluster.Template) *cluster.Template {
+// Released returns a pod's template as it is once the pod has left its ReplicaSet.
+func Released(t *cluster.Template) *cluster.Template {
 	t = new(*t)
 	t.Labels = maps.Clone(t.Labels)
 	delete(t.Labels, hashLabel)
@@ -53,7 +53,7 @@ func released(t *cluster.Template) *cluster.Template {
 
 // selectsByHash finds a Service, a budget or a NetworkPolicy that would treat the pod differently once it is released.
 func (c *Cluster) selectsByHash(pod *cluster.Pod) (cluster.Ref, bool) {
-	before, after := labels.Set(pod.Template.Labels), labels.Set(released(pod.Template).Labels)
+	before, after := labels.Set(pod.Template.Labels), labels.Set(Released(pod.Template).Labels)
 	differs := func(selector *metav1.LabelSelector) bool {
 		compiled := cluster.Selector(selector)
 		return compiled.Matches(before) != compiled.Matches(after)

@@ -30,7 +30,7 @@ func (c *Cluster) findPlace(s Subject, method v1alpha1.MoveMethod) (place, *Obst
 	} else if node := c.State.NodeOf(s.Pod); node != nil && !schedule.IsSolitary(t) {
 		// Rules that compare the hash no longer see the old pod.
 		old := new(*s.Pod)
-		old.Template = released(old.Template)
+		old.Template = Released(old.Template)
 		c.State.Unbind(s.Pod)
 		c.State.Bind(old, node)
 		defer c.State.Bind(s.Pod, node)

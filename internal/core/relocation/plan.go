@@ -5,7 +5,6 @@ import (
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
-	"tollgate.dev/tollgate/internal/core/schedule"
 )
 
 // Move is one pod's way off its node.
@@ -60,6 +59,21 @@ type planner struct {
 // Plan returns a plan for each Relocation, in their order. Where two select a pod, the first that can moves it.
 // Nodes are taken in order of name, so that they empty one after another.
 func (c *Cluster) Plan(relocations []*Relocation, inFlight []Move) []Plan {
+	return c.plan(relocations, inFlight, func(p *planner, plan *Plan) {
+		for _, node := range c.State.Nodes() {
+			if plan.Relocation.Watches(node.Node) {
+				p.planPods(plan, slices.SortedFunc(slices.Values(node.Pods), func(a, b *cluster.Pod) int { return a.Ref().Compare(b.Ref()) }))
+			}
+		}
+	})
+}
+
+// PlanAmong is Plan for some pods only, in their order. It lets a caller play many moves without judging every pod for each.
+func (c *Cluster) PlanAmong(relocations []*Relocation, inFlight []Move, pods []*cluster.Pod) []Plan {
+	return c.plan(relocations, inFlight, func(p *planner, plan *Plan) { p.planPods(plan, pods) })
+}
+
+func (c *Cluster) plan(relocations []*Relocation, inFlight []Move, visit func(*planner, *Plan)) []Plan {
 	p := planner{
 		Cluster: c, moving: map[*cluster.Pod]bool{}, byRelocation: map[string]int{},
 		byWorkload: map[cluster.Ref]int{}, evicting: map[cluster.Ref]bool{},
@@ -79,11 +93,7 @@ func (c *Cluster) Plan(relocations []*Relocation, inFlight []Move) []Plan {
 				plans[i].InFlight = append(plans[i].InFlight, m.Subject)
 			}
 		}
-		for _, node := range c.State.Nodes() {
-			if r.Watches(node.Node) {
-				p.planNode(&plans[i], node)
-			}
-		}
+		visit(&p, &plans[i])
 	}
 	for i := range plans {
 		p.noteLaterMoves(&plans[i])
@@ -116,12 +126,12 @@ func (p *planner) count(m Move, where place) {
 	}
 }
 
-func (p *planner) planNode(plan *Plan, node *schedule.Node) {
+func (p *planner) planPods(plan *Plan, pods []*cluster.Pod) {
 	r := plan.Relocation
-	for _, pod := range slices.SortedFunc(slices.Values(node.Pods), func(a, b *cluster.Pod) int { return a.Ref().Compare(b.Ref()) }) {
+	for _, pod := range pods {
 		// A reservation has no workload.
-		s := Subject{pod, p.WorkloadOf(pod)}
-		if s.Workload == nil || !IsRunning(pod) {
+		s, node := Subject{pod, p.WorkloadOf(pod)}, p.State.NodeOf(pod)
+		if s.Workload == nil || node == nil || !IsRunning(pod) {
 			continue
 		}
 		cause := p.Cause(r, s, node.Node)
