@@ -44,6 +44,7 @@ type Options struct {
 	NodeWebhooks        bool
 
 	Gates, Guards  bool
+	Relocation     bool
 	Wildcards      bool
 	KnownKeys      []corev1.Taint
 	KeyMaxAge      time.Duration
@@ -75,6 +76,7 @@ func ParseOptions(args []string, help io.Writer) (Options, error) {
 	flags.IntVarP(&o.Verbosity, "v", "v", 0, "Log verbosity.")
 	flags.BoolVar(&o.Gates, "gates", true, "Apply NodeGates. Delete them before turning it off, or their taints stay.")
 	flags.BoolVar(&o.Guards, "guards", true, "Apply TaintGuards. Delete them before turning it off, or their admission policies stay.")
+	flags.BoolVar(&o.Relocation, "relocation", false, "Apply Relocations, which evict pods. Turning it off undoes the moves in flight.")
 	flags.BoolVar(&o.Wildcards, "wildcards", true, "Expand * in toleration keys. Turning it off removes nothing from pods or templates.")
 	flags.DurationVar(&o.KeyMaxAge, "key-max-age", 90*24*time.Hour, "How long a taint key is remembered after it was last seen.")
 	flags.Float64Var(&o.BackgroundRate, "background-rate", 20,
