@@ -40,7 +40,9 @@ rules:
   resources: [deviceclasses, resourceslices, devicetaintrules, resourceclaims, resourceclaimtemplates]
   verbs: [list]
 # Tollgate's own rules, and their state.
-- {apiGroups: [tollgate.dev], resources: [placementpolicies, nodegates, taintguards], verbs: [list]}
+- {apiGroups: [tollgate.dev], resources: [placementpolicies, nodegates, taintguards, relocations], verbs: [list]}
+# A Relocation evicts a pod first if one of these selects it by pod-template-hash.
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
 # The taint keys that the controller remembers, which wildcards match, and cluster-autoscaler's node groups.
 # No other ConfigMap is read.
 - {apiGroups: [""], resources: [configmaps], resourceNames: [tollgate-keys, cluster-autoscaler-status], verbs: [get]}

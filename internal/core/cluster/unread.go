@@ -11,6 +11,12 @@ import (
 // ReaderRole is the ClusterRole that lets the plugin read all that it asks for.
 const ReaderRole = "tollgate-reader"
 
+// Only the answers about moves name these resources when they were not read.
+const (
+	Relocations     = "relocations"
+	NetworkPolicies = "networkpolicies"
+)
+
 // Unread is a resource of which an API server did not give all that was asked for.
 type Unread struct {
 	// Resource is the plural, such as "pods". Object names the one object that was asked for, if it was no list.

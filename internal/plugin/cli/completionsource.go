@@ -180,6 +180,10 @@ func deletableKinds() []completableKind {
 			inFiles: func(s *cluster.Snapshot) []string { return namesOf(s.Guards) },
 		},
 		{
+			spellings: []string{"relocation", "relocations"}, resource: own(cluster.Relocations),
+			inFiles: func(s *cluster.Snapshot) []string { return namesOf(s.Relocations) },
+		},
+		{
 			spellings: []string{"nodepool", "nodepools"}, resource: platform.NodePools,
 			inFiles: func(s *cluster.Snapshot) (names []string) {
 				for _, pool := range s.NodePools {

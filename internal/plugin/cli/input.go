@@ -23,6 +23,7 @@ import (
 	"tollgate.dev/tollgate/internal/core/gate"
 	"tollgate.dev/tollgate/internal/core/guard"
 	"tollgate.dev/tollgate/internal/core/policy"
+	"tollgate.dev/tollgate/internal/core/relocation"
 	"tollgate.dev/tollgate/internal/core/settings"
 	"tollgate.dev/tollgate/internal/core/taint"
 	"tollgate.dev/tollgate/internal/core/workload"
@@ -324,6 +325,8 @@ func (f *inputFlags) validate(object runtime.Object) field.ErrorList {
 		return gate.Validate(object)
 	case *v1alpha1.TaintGuard:
 		return guard.Validate(object)
+	case *v1alpha1.Relocation:
+		return relocation.Validate(object)
 	case *corev1.Node:
 		var errs field.ErrorList
 		for i := range object.Spec.Taints {

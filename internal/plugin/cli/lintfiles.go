@@ -87,7 +87,7 @@ func (l *lintFiles) attach(loader *manifest.Loader, in *input) {
 }
 
 var clusterWideKinds = []string{
-	"PlacementPolicy", "TaintGuard", "NodeGate", "Node", "Namespace", "RuntimeClass", "PriorityClass", lint.KindNodePool,
+	"PlacementPolicy", "TaintGuard", "NodeGate", "Relocation", "Node", "Namespace", "RuntimeClass", "PriorityClass", lint.KindNodePool,
 }
 
 func statesReplicas(object runtime.Object) bool {

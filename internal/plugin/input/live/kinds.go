@@ -5,6 +5,7 @@ import (
 	"path"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	nodev1 "k8s.io/api/node/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -81,6 +82,13 @@ func Kinds() []Kind {
 	groups := typed(core, "ConfigMap", "configmaps", autoscalerStatus, "a node group at zero may be missed")
 	groups.name, groups.decode = platform.AutoscalerStatus, decodeAutoscalerStatus
 	groups.mention, groups.tolerant = cluster.WhenNeeded, true
+	relocations := typed(own, "Relocation", cluster.Relocations, wholeCluster, "which pods they move is unknown")
+	relocations.mention, relocations.tolerant = cluster.WhenNeeded, true
+	networkPolicies := schedulerKind(cluster.SchedulerKind{
+		GroupKind: schema.GroupKind{Group: networkingv1.GroupName, Kind: "NetworkPolicy"}, Resource: cluster.NetworkPolicies,
+		Versions: []string{"v1"}, Namespaced: true, Empty: &networkingv1.NetworkPolicy{},
+	})
+	networkPolicies.loss = "a Relocation may have to evict a pod first that is shown to start first"
 	kinds = append(kinds,
 		typed(core, "LimitRange", "limitranges", everyNamespace, "the requests that they add to pods are unknown"),
 		typed(core, "ResourceQuota", "resourcequotas", everyNamespace, "whether they limit pods is unknown"),
@@ -93,7 +101,7 @@ func Kinds() []Kind {
 		typed(own, "NodeGate", "nodegates", wholeCluster, "which taints they hold is unknown"),
 		typed(own, "TaintGuard", "taintguards", wholeCluster, "whether they refuse pods is unknown"),
 		typed(core, "Event", events, namespacesInScope, "pods that could not be made or patched may go unnoticed"),
-		keys, groups,
+		keys, groups, relocations, networkPolicies,
 	)
 	for _, k := range cluster.SchedulerKinds() {
 		kinds = append(kinds, schedulerKind(k))

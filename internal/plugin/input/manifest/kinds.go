@@ -52,7 +52,7 @@ var typedKinds = sync.OnceValue(func() (kinds []typedKind) {
 	add(corev1.SchemeGroupVersion, true, &corev1.LimitRange{}, &corev1.ResourceQuota{}, &corev1.PersistentVolumeClaim{})
 	add(policyv1.SchemeGroupVersion, true, &policyv1.PodDisruptionBudget{})
 	add(nodev1.SchemeGroupVersion, false, &nodev1.RuntimeClass{})
-	add(v1alpha1.GroupVersion, false, &v1alpha1.NodeGate{}, &v1alpha1.PlacementPolicy{}, &v1alpha1.TaintGuard{})
+	add(v1alpha1.GroupVersion, false, &v1alpha1.NodeGate{}, &v1alpha1.PlacementPolicy{}, &v1alpha1.Relocation{}, &v1alpha1.TaintGuard{})
 	return kinds
 })
 

@@ -1,9 +1,11 @@
 package manifest
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/go-json-experiment/json"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
@@ -117,6 +119,8 @@ func (l *Loader) add(document *Document, builder *cluster.Builder) error {
 		err = document.addStoredKeys(builder)
 	case document.APIVersion == "v1" && document.Kind == "ConfigMap" && document.Name == platform.AutoscalerStatus:
 		err = document.addAutoscalerStatus(builder)
+	case document.GroupVersionKind() == networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"):
+		document.addNetworkPolicy(builder)
 	default:
 		if err = document.addForeign(builder); err == nil {
 			document.custom, err = document.addCustom(builder, l.Kinds, document.defaultNamespace)
@@ -155,6 +159,15 @@ func (d *Document) addForeign(builder *cluster.Builder) error {
 	}
 	object.AddTo(builder)
 	return nil
+}
+
+// addNetworkPolicy says nothing of a malformed policy. The API server would refuse it, so it selects no pod.
+func (d *Document) addNetworkPolicy(builder *cluster.Builder) {
+	var policy networkingv1.NetworkPolicy
+	if json.Unmarshal(d.JSON, &policy, lenient) == nil {
+		policy.Namespace, policy.Name = cmp.Or(d.Namespace, d.defaultNamespace), d.Name
+		builder.Add(&policy)
+	}
 }
 
 // IsStoredKeys reports whether the document is the ConfigMap of a controller that runs in the namespace.

@@ -28,6 +28,8 @@ shared:
   cluster-autoscaler.kubernetes.io/safe-to-evict:
   cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes:
   cluster-autoscaler.kubernetes.io/pod-scale-up-delay:
+  karpenter.sh/do-not-disrupt:
+  descheduler.alpha.kubernetes.io/prefer-no-eviction:
 - &container
   name:
   image:
@@ -99,6 +101,7 @@ shared:
   backoffLimitPerIndex:
   podFailurePolicy: {}
   podReplacementPolicy:
+- &peers {podSelector, namespaceSelector: {}}
 - &devices {requests, constraints}
 - &mutatingPolicy {metadata: *identity, spec: {matchConstraints, mutations: words, variables: words}}
 - &kyvernoFilter {resources, subjects: {kind}, roles, clusterRoles}
@@ -189,6 +192,7 @@ kinds:
   PriorityClass.scheduling.k8s.io: {metadata: *identity, value, globalDefault, preemptionPolicy}
   PodGroup.scheduling.k8s.io: {metadata: *identity}
   Service: {metadata: *identity, spec: {selector}}
+  NetworkPolicy.networking.k8s.io: {metadata: *identity, spec: {podSelector, ingress: {from: *peers}, egress: {to: *peers}}}
 
   PersistentVolumeClaim:
     metadata:
@@ -232,6 +236,7 @@ kinds:
   PlacementPolicy.tollgate.dev: {metadata: *metadata, spec, status}
   NodeGate.tollgate.dev: {metadata: {<<: *metadata, finalizers}, spec, status}
   TaintGuard.tollgate.dev: {metadata: *metadata, spec, status}
+  Relocation.tollgate.dev: {metadata: {<<: *metadata, finalizers}, spec, status}
   # Only two are read: the one in which the controller remembers taint keys, and cluster-autoscaler's status.
   ConfigMap: {metadata: *identity, data: {keys.json, status}}
 

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -120,6 +122,13 @@ func newFiller() *randfill.Filler {
 			c.FillNoCustom(meta)
 			meta.UID = "1"
 			meta.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: secret, "a.b/c": secret, "tollgate.dev/applied": "kept"}
+			for _, key := range []string{
+				"karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict", "descheduler.alpha.kubernetes.io/prefer-no-eviction",
+			} {
+				if c.Intn(4) == 0 {
+					meta.Annotations[key] = strconv.FormatBool(c.Bool())
+				}
+			}
 		},
 	)
 }
@@ -201,6 +210,30 @@ func TestEveryAnnotationThatIsReadIsKept(t *testing.T) {
 		if err != nil || found == 0 {
 			t.Fatalf("found %d annotations: %v", found, err)
 		}
+	}
+}
+
+func TestOfANetworkPolicyOnlyThePodSelectorsAreSaved(t *testing.T) {
+	byHash := &metav1.LabelSelector{MatchLabels: map[string]string{"pod-template-hash": "a"}}
+	elsewhere := &metav1.LabelSelector{MatchLabels: map[string]string{"team": secret}}
+	policy := &networkingv1.NetworkPolicy{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "1"},
+		Spec: networkingv1.NetworkPolicySpec{
+			PodSelector: *byHash,
+			Ingress: []networkingv1.NetworkPolicyIngressRule{{
+				Ports: []networkingv1.NetworkPolicyPort{{Port: new(intstr.FromString(secret))}},
+				From:  []networkingv1.NetworkPolicyPeer{{IPBlock: &networkingv1.IPBlock{CIDR: secret}}, {PodSelector: byHash}},
+			}},
+			Egress: []networkingv1.NetworkPolicyEgressRule{{
+				To: []networkingv1.NetworkPolicyPeer{{PodSelector: byHash, NamespaceSelector: elsewhere}},
+			}},
+		},
+	}
+	want, w := []*cluster.NetworkPolicy{cluster.NewNetworkPolicy(policy)}, NewWriter()
+	w.Add(networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), policy)
+	got, text := saved(t, w)
+	if diff := cmp.Diff(want, got.NetworkPolicies); diff != "" || strings.Contains(text, secret) {
+		t.Errorf("(-live +saved):\n%s\nin %s", diff, text)
 	}
 }
 

@@ -32,7 +32,7 @@ func (s *Source) objects(result *whatif.Cluster) ([]json.RawMessage, error) {
 	entries, patches := maps.Clone(s.entries), map[cluster.Ref][]patch{}
 	// An object of these kinds stays only if the result has it.
 	maps.DeleteFunc(entries, func(ref cluster.Ref, _ entry) bool {
-		return slices.Contains([]string{"Node", "NodePool", "PlacementPolicy", "NodeGate", "TaintGuard", cluster.KindPod}, ref.Kind)
+		return slices.Contains([]string{"Node", "NodePool", "PlacementPolicy", "NodeGate", "TaintGuard", "Relocation", cluster.KindPod}, ref.Kind)
 	})
 	keep := func(ref cluster.Ref, changes ...patch) { entries[ref], patches[ref] = s.entries[ref], changes }
 	addIfAbsent := func(ref cluster.Ref, apiVersion string, body ...patch) {
@@ -55,6 +55,9 @@ func (s *Source) objects(result *whatif.Cluster) ([]json.RawMessage, error) {
 	}
 	for _, g := range result.Guards {
 		keep(cluster.Ref{Kind: "TaintGuard", Name: g.Name})
+	}
+	for _, r := range result.Relocations {
+		keep(cluster.Ref{Kind: "Relocation", Name: r.Name})
 	}
 	for name, namespace := range result.Namespaces {
 		ref := cluster.Ref{Kind: "Namespace", Name: name}
