@@ -126,8 +126,8 @@ func newWhatIfDelete(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "delete KIND/NAME...",
 		Short: "Preview deleting policies, gates, guards, nodes or node pools",
-		Long: `Preview deleting a placementpolicy, a nodegate, a taintguard, a node, or a
-Karpenter nodepool and its nodes.`,
+		Long: `Preview deleting a placementpolicy, a nodegate, a taintguard, a relocation, a
+node, or a Karpenter nodepool and its nodes.`,
 		Example: `  # Who depends on this policy?
   kubectl tollgate what-if delete placementpolicy/functions-on-spot
 
@@ -199,14 +199,16 @@ func without(now whatif.Cluster, arg string) (whatif.Cluster, error) {
 			known = append(known, g.Name)
 		}
 		return now.WithoutGuard(name), requireKnown("TaintGuard", []string{name}, known)
+	case kind == "relocation" || kind == "relocations":
+		return now.WithoutRelocation(name), requireKnown("Relocation", []string{name}, namesOf(now.Relocations))
 	case kind == "nodepool" || kind == "nodepools":
 		for _, pool := range now.NodePools {
 			known = append(known, pool.Name)
 		}
 		return now.WithoutPool(name), requireKnown("NodePool", []string{name}, known)
 	}
-	return now, fmt.Errorf(
-		"cannot preview deleting %q; write placementpolicy/NAME, node/NAME, nodepool/NAME, nodegate/NAME or taintguard/NAME", arg)
+	return now, fmt.Errorf("cannot preview deleting %q; "+
+		"write placementpolicy/NAME, node/NAME, nodepool/NAME, nodegate/NAME, taintguard/NAME or relocation/NAME", arg)
 }
 
 func newWhatIfUninstall(streams genericiooptions.IOStreams) *cobra.Command {
@@ -215,8 +217,8 @@ func newWhatIfUninstall(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:   "uninstall",
 		Short: "Preview removing Tollgate",
 		Long: `Preview removing Tollgate. That evicts nothing. This names the workloads that
-could not return, the manifests that need render first, and the gates' taints
-that nobody would remove.`,
+could not return, the manifests that need render first, the gates' taints
+that nobody would remove, and the moves that nobody would finish.`,
 		Example: `  # Who needs Tollgate?
   kubectl tollgate what-if uninstall`,
 		Args: cobra.NoArgs,

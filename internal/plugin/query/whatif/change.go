@@ -60,6 +60,8 @@ func (c Cluster) Apply(applied *cluster.Snapshot) Cluster {
 	c.Policies = overlay(c.Policies, applied.Policies, func(p *v1alpha1.PlacementPolicy) cluster.Ref { return cluster.Ref{Name: p.Name} })
 	c.Gates = overlay(c.Gates, applied.Gates, func(g *v1alpha1.NodeGate) cluster.Ref { return cluster.Ref{Name: g.Name} })
 	c.Guards = overlay(c.Guards, applied.Guards, func(g *v1alpha1.TaintGuard) cluster.Ref { return cluster.Ref{Name: g.Name} })
+	c.Relocations = overlay(c.Relocations, applied.Relocations, func(r *v1alpha1.Relocation) cluster.Ref { return cluster.Ref{Name: r.Name} })
+	c.NetworkPolicies = overlay(c.NetworkPolicies, applied.NetworkPolicies, func(p *cluster.NetworkPolicy) cluster.Ref { return p.Ref })
 	c.Profiles = overlay(c.Profiles, applied.Profiles, func(p *cluster.Profile) cluster.Ref {
 		return cluster.Ref{Namespace: p.Namespace, Name: p.Name}
 	})
@@ -96,6 +98,12 @@ func (c Cluster) WithoutGate(name string) Cluster {
 // WithoutGuard deletes a TaintGuard.
 func (c Cluster) WithoutGuard(name string) Cluster {
 	c.Guards = slices.DeleteFunc(slices.Clone(c.Guards), func(g *v1alpha1.TaintGuard) bool { return g.Name == name })
+	return c
+}
+
+// WithoutRelocation deletes a Relocation.
+func (c Cluster) WithoutRelocation(name string) Cluster {
+	c.Relocations = slices.DeleteFunc(slices.Clone(c.Relocations), func(r *v1alpha1.Relocation) bool { return r.Name == name })
 	return c
 }
 
@@ -138,7 +146,7 @@ func (c Cluster) Uninstall() Cluster {
 	for name, namespace := range c.Namespaces {
 		c.Namespaces[name] = &cluster.Namespace{Name: name, Labels: namespace.Labels}
 	}
-	c.Tollgate, c.Policies, c.Gates, c.Guards, c.Remembered = false, nil, nil, nil, nil
+	c.Tollgate, c.Policies, c.Gates, c.Guards, c.Relocations, c.Remembered = false, nil, nil, nil, nil, nil
 	return c
 }
 
