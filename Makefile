@@ -49,7 +49,7 @@ lint:
 	go -C hack/dist vet ./...
 	linter=$$(hack/binaries.sh golangci-lint); "$$linter" run; cd hack/dist; "$$linter" run
 
-# Deep copies, the chart's CRDs, and deploy/install.yaml from the chart.
+# Deep copies, the chart's CRDs, and deploy/install.yaml and relocation.yaml from the chart.
 generate:
 	generator=$$(hack/binaries.sh controller-gen); helm=$$(hack/binaries.sh helm); \
 	"$$generator" object crd paths=./api/... output:crd:stdout | go run ./hack/generate -helm "$$helm"

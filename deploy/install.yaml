@@ -2462,6 +2462,18 @@ rules:
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
   verbs: [list, watch, create, update, delete]
+# Relocations. With relocation.enabled off, each is told so. The rights to move pods are in tollgate-relocation.
+- apiGroups: [tollgate.dev]
+  resources: [relocations]
+  verbs: [get, list, watch]
+# A Relocation's counts and conditions.
+- apiGroups: [tollgate.dev]
+  resources: [relocations/status]
+  verbs: [update, patch]
+# A pod that a move has released is given back to its ReplicaSet, also once relocation.enabled is off.
+- apiGroups: [apps]
+  resources: [deployments, replicasets]
+  verbs: [get]
 # A policy can import OpenFaaS's profiles. OpenFaaS need not be installed.
 - apiGroups: [openfaas.com]
   resources: [profiles]

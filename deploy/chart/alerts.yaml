@@ -39,6 +39,26 @@ groups:
     annotations:
       summary: Gate {{ $labels.gate }} holds {{ $value }} nodes past its timeout.
       description: kubectl describe nodegate {{ $labels.gate }} names the nodes and the checks that fail.
+  - alert: TollgateRelocationStalled
+    # The types that are left out end by themselves, or go with their node.
+    expr: max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Job|Rollout|NotReady|DaemonSet|Mirror"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Relocation {{ $labels.relocation }} cannot move {{ $value }} pods ({{ $labels.type }}).
+      description: kubectl describe relocation {{ $labels.relocation }} names the pods, each with its reason and remedy.
+  - alert: TollgateRelocationNoProgress
+    # Some pod remains that neither waits for its Job nor raises the alert above, and no move has been completed.
+    expr: >-
+      max by (relocation) (tollgate_relocation_remaining_pods)
+      > (sum by (relocation) (max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Rollout|NotReady|DaemonSet|Mirror"}))
+      or 0 * max by (relocation) (tollgate_relocation_remaining_pods))
+      unless sum by (relocation) (increase(tollgate_relocation_moves_total{result="moved"}[15m])) > 0
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: Relocation {{ $labels.relocation }} has moved no pod for an hour, and {{ $value }} remain.
+      description: kubectl describe relocation {{ $labels.relocation }} says whether it is paused, and what its pods wait for.
   - alert: TollgatePodsMissedPlacement
     expr: max(tollgate_missed_pods{cause="not_applied"}) > 0
     for: 15m

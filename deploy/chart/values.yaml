@@ -29,6 +29,9 @@ gates:
 guards:
   # Apply TaintGuards. Off, the controller cannot write admission policies.
   enabled: true
+relocation:
+  # Apply Relocations. On, the controller may evict any pod that its budget lets go.
+  enabled: false
 
 nodeWebhooks:
   # Off for GKE Autopilot, which refuses webhooks on nodes. Gates must then be off too, and a NoExecute

@@ -22,10 +22,10 @@ metadata:
 // helmOnly matches the lines that would be untrue of objects that kubectl applies, and empty ones.
 var helmOnly = regexp.MustCompile(`(?m)^(# Source: .*| +(helm\.sh/chart|app\.kubernetes\.io/(instance|managed-by)): .*|)\n`)
 
-// renderChart returns the chart's objects with its default values. It works on the text, since
+// renderChart returns the chart's objects with its default values, or as flags say. It works on the text, since
 // decoding would lose the comments that give each RBAC rule's reason.
-func renderChart(helm, chart string) ([]byte, error) {
-	cmd := exec.Command(helm, "template", "tollgate", chart, "--namespace=tollgate-system")
+func renderChart(helm, chart string, flags ...string) ([]byte, error) {
+	cmd := exec.Command(helm, append([]string{"template", "tollgate", chart, "--namespace=tollgate-system"}, flags...)...)
 	cmd.Stderr = os.Stderr
 	text, err := cmd.Output()
 	if err != nil {

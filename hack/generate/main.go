@@ -1,5 +1,6 @@
 // Command generate reads controller-gen's CRDs from stdin, adds validation to the upstream types in
-// them, writes them into the chart, and renders that as deploy/install.yaml. Run it with `make generate`.
+// them, writes them into the chart, and renders that as deploy/install.yaml and deploy/relocation.yaml.
+// Run it with `make generate`.
 package main
 
 import (
@@ -69,7 +70,14 @@ func generate(in io.Reader, dir, helm string) error {
 	if err != nil {
 		return err
 	}
-	return write(filepath.Join(dir, "install.yaml"), installHeader, append(install, []byte(namespace), objects)...)
+	relocation, err := renderChart(helm, chart, "--set=relocation.enabled=true", "--show-only=templates/relocation.yaml")
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		write(filepath.Join(dir, "install.yaml"), installHeader, append(install, []byte(namespace), objects)...),
+		write(filepath.Join(dir, "relocation.yaml"), installHeader, relocation),
+	)
 }
 
 func readDefinitions(in io.Reader) ([]definition, error) {

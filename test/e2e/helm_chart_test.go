@@ -45,6 +45,8 @@ func TestHelmRefusesBadValues(t *testing.T) {
 		`{certManager: {issuerRef: {kind: Issuer}}}`:          "/certManager/issuerRef",
 		`{knownKeys: [a], wildcards: {enabled: false}}`:       "set wildcards.enabled=true",
 		`{extraArgs: [--gates=false]}`:                        "use gates.enabled",
+		`{extraArgs: [--relocation]}`:                         "use relocation.enabled",
+		`{relocation: true}`:                                  "/relocation",
 		`{podLabels: {app.kubernetes.io/name: renamed}}`:      "selects the replicas",
 		`{tolerations: [{key: a, operator: exists}]}`:         "/tolerations/0/operator",
 		`{failOpenNamespaces: ["kube-system,cni-system"]}`:    "/failOpenNamespaces/0",
@@ -90,7 +92,7 @@ func TestHelmValuesAreDocumented(t *testing.T) {
 }
 
 func TestHelmLeavesReasonsAndNoLabelsInThePlainManifests(t *testing.T) {
-	manifests := checkoutText(t, "deploy/install.yaml")
+	manifests := checkoutText(t, "deploy/install.yaml") + checkoutText(t, "deploy/relocation.yaml")
 	for _, text := range []string{"helm.sh/", "managed-by", "app.kubernetes.io/instance"} {
 		if strings.Contains(manifests, text) {
 			t.Errorf("the plain manifests have %q", text)

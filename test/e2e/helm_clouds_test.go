@@ -116,7 +116,7 @@ func TestHelmRestrictsThePorts(t *testing.T) {
 func TestHelmNeedsNoValueThatTheFirstReleaseLacked(t *testing.T) {
 	var values map[string]any
 	must(t, yaml.Unmarshal([]byte(checkoutText(t, chartDir+"/values.yaml")), &values))
-	for _, name := range []string{"nodeWebhooks", "ports", "hostNetwork", "networkPolicy", "clientCertificate", "resourceQuota"} {
+	for _, name := range []string{"nodeWebhooks", "ports", "hostNetwork", "networkPolicy", "clientCertificate", "resourceQuota", "relocation"} {
 		delete(values, name)
 	}
 	older := filepath.Join(t.TempDir(), "chart")

@@ -35,7 +35,7 @@ func TestTenantSecretsAreClosedToTheController(t *testing.T) {
 		"watching its namespace":                  watching,
 		"creating another":                        api.Create(ctx, secret(sandbox.Namespace, "new"), client.DryRunAll),
 		"asking for a token":                      api.SubResource("token").Create(ctx, account, &authenticationv1.TokenRequest{}),
-		"creating a pod, which could mount one":   api.Create(ctx, newPod(namesake.Namespace, "reader"), client.DryRunAll),
+		"creating a pod, which could mount one":   api.Create(ctx, newPod(namesake.Namespace, "reader")),
 	} {
 		if !apierrors.IsForbidden(err) {
 			t.Errorf("%s: got %v, want a refusal", what, err)
@@ -59,9 +59,11 @@ func TestTenantSecurityPageNamesEveryRight(t *testing.T) {
 	}
 	everywhere := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "tollgate-controller"}}
 	atHome := &rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "tollgate-controller"}}
+	toMove := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "tollgate-relocation"}}
 	must(t, refresh(everywhere))
+	must(t, refresh(toMove))
 	must(t, refresh(atHome))
-	for _, rule := range slices.Concat(everywhere.Rules, atHome.Rules) {
+	for _, rule := range slices.Concat(everywhere.Rules, toMove.Rules, atHome.Rules) {
 		for _, resource := range rule.Resources {
 			for _, verb := range rule.Verbs {
 				if !documented[verb+" "+resource] {

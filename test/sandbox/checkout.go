@@ -16,6 +16,8 @@ import (
 const (
 	binariesScript  = "hack/binaries.sh"
 	installManifest = "deploy/install.yaml"
+	// relocationManifest holds the rights that the chart's relocation.enabled adds.
+	relocationManifest = "deploy/relocation.yaml"
 )
 
 // Checkout is the root directory of Tollgate's source tree.

@@ -80,7 +80,7 @@ func (c *Controller) MetricsURL() string { return "http://" + c.metrics.address(
 
 // Command is the program and arguments that run this replica.
 func (c *Controller) Command() []string {
-	return []string{
+	command := []string{
 		c.binary,
 		"--kubeconfig=" + c.kubeconfig,
 		"--namespace=" + Namespace,
@@ -89,6 +89,11 @@ func (c *Controller) Command() []string {
 		"--metrics-address=" + c.metrics.address(),
 		"--leader-elect=false", // or a restart would wait for the last run's lease to expire
 	}
+	// The release has no such flag.
+	if c.binary == c.sandbox.state.private(controllerName) {
+		command = append(command, "--relocation")
+	}
+	return command
 }
 
 // probe checks the whole path of admission. The webhook fails open, so only a changed pod shows

@@ -30,7 +30,7 @@ const (
 )
 
 // Install applies the shipped manifests, with a process on this machine in place of the Deployment,
-// and returns once the API server calls that process's webhook.
+// and returns once the API server calls that process's webhook. Relocations are turned on.
 func (s *Sandbox) Install(ctx context.Context) (*Controller, error) {
 	c := &Controller{sandbox: s, kubeconfig: s.state.private(controllerName + ".kubeconfig")}
 	if err := s.ports.pick(&c.webhook, &c.health, &c.metrics); err != nil {
@@ -58,6 +58,9 @@ func (c *Controller) install(ctx context.Context) error {
 	s.say("applying %s", installManifest)
 	if err := s.applyManifest(ctx, "https://"+c.webhook.address()); err != nil {
 		return fmt.Errorf("applying %s: %w", installManifest, err)
+	}
+	if err := c.applyOver(ctx, s.options.Checkout.Path(relocationManifest)); err != nil {
+		return fmt.Errorf("applying %s: %w", relocationManifest, err)
 	}
 	if err := c.Authorize(ctx, Namespace); err != nil {
 		return err

@@ -14,7 +14,7 @@
 
 {{- /* The rights and the webhooks follow these values, so the flags must not differ from them. */ -}}
 {{- $values := dict "--wildcards" "wildcards.enabled" "--gates" "gates.enabled" "--guards" "guards.enabled" "--external-certificate" "certManager.enabled" "--namespace" "helm's --namespace" }}
-{{- $values = merge $values (dict "--node-webhooks" "nodeWebhooks.enabled" "--client-ca-file" "clientCertificate.ca" "--client-name" "clientCertificate.names") }}
+{{- $values = merge $values (dict "--relocation" "relocation.enabled" "--node-webhooks" "nodeWebhooks.enabled" "--client-ca-file" "clientCertificate.ca" "--client-name" "clientCertificate.names") }}
 {{- $values = merge $values (dict "--webhook-address" "ports.webhook" "--health-address" "ports.health" "--metrics-address" "ports.metrics") }}
 {{- range .Values.extraArgs }}
   {{- $flag := splitList "=" . | first }}

@@ -69,6 +69,9 @@ spec:
         - --{{ $feature }}=false
         {{- end }}
         {{- end }}
+        {{- if (.Values.relocation).enabled }}
+        - --relocation
+        {{- end }}
         {{- if not (include "tollgate.nodeWebhooks" .) }}
         - --node-webhooks=false
         {{- end }}
