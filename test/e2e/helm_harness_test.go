@@ -92,7 +92,7 @@ func newHelmRelease(t *testing.T, name, namespace string) helmRelease {
 		must(t, env.controller.Reinstall(context.Background()))
 	})
 	must(t, env.controller.Stop())
-	kubectl(t, "", "delete", "--ignore-not-found", "-f", "deploy/install.yaml").wantCode(t, 0)
+	kubectl(t, "", "delete", "--ignore-not-found", "-f", "deploy/install.yaml", "-f", "deploy/relocation.yaml").wantCode(t, 0)
 	return r
 }
 
@@ -122,7 +122,9 @@ func (r helmRelease) start() func() string {
 	must(r, env.controller.Authorize(r.Context(), r.namespace))
 	before, err := os.Stat(env.controller.LogPath())
 	must(r, err)
-	must(r, env.controller.Start(r.Context(), append(deployment.Spec.Template.Spec.Containers[0].Args, "--leader-elect=true")...))
+	// These two take back flags of the sandbox's own.
+	defaults := []string{"--leader-elect=true", "--relocation=false"}
+	must(r, env.controller.Start(r.Context(), append(defaults, deployment.Spec.Template.Spec.Containers[0].Args...)...))
 	return func() string {
 		log, err := os.ReadFile(env.controller.LogPath())
 		must(r, err)
