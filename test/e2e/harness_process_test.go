@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/test/sandbox"
 )
@@ -99,12 +102,20 @@ func restartController(t testing.TB, flags ...string) {
 	t.Helper()
 	t.Cleanup(func() {
 		if len(flags) > 0 || t.Failed() {
-			env.controller.Kill()
-			must(t, env.controller.Start(context.Background()))
+			resetController(t)
 		}
 	})
 	must(t, env.controller.Stop())
 	must(t, env.controller.Start(t.Context(), flags...))
+}
+
+// resetController runs the controller with the sandbox's own flags again.
+func resetController(t testing.TB) {
+	t.Helper()
+	env.controller.Kill()
+	// Or the next test that elects a leader would wait for this lease to expire.
+	remove(t, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "tollgate-controller"}})
+	must(t, env.controller.Start(context.Background()))
 }
 
 // addScheduler runs a scheduler that consults an extender, until the test ends. It returns the

@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tollgate.dev/tollgate/test/sandbox"
 )
@@ -87,13 +88,36 @@ func newHelmRelease(t *testing.T, name, namespace string) helmRelease {
 				kubectl(t, "", "patch", gate, "--type=merge", `-p={"metadata": {"finalizers": null}}`)
 			}
 		}
-		kubectl(t, "", "delete", "--ignore-not-found", "-f", "deploy/install.yaml").wantCode(t, 0)
-		kubectl(t, "", "delete", "--ignore-not-found", "--wait=false", "namespace", namespace).wantCode(t, 0)
+		removeInstall(t)
+		remove(t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}})
 		must(t, env.controller.Reinstall(context.Background()))
 	})
 	must(t, env.controller.Stop())
-	kubectl(t, "", "delete", "--ignore-not-found", "-f", "deploy/install.yaml", "-f", "deploy/relocation.yaml").wantCode(t, 0)
+	removeInstall(t)
 	return r
+}
+
+// removeInstall deletes the shipped manifests. It empties and finalizes their namespace itself, which the
+// namespace controller takes 5 to 15 s to do.
+func removeInstall(t testing.TB) {
+	t.Helper()
+	documents := slices.DeleteFunc(strings.Split(checkoutText(t, "deploy/install.yaml"), "\n---\n"), func(document string) bool {
+		return strings.Contains(document, "\nkind: Namespace\n")
+	})
+	kubectl(t, strings.Join(documents, "\n---\n"), "delete", "--ignore-not-found", "-f", "-", "-f", "deploy/relocation.yaml").
+		wantCode(t, 0)
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: sandbox.Namespace}}
+	err := refresh(namespace)
+	if must(t, client.IgnoreNotFound(err)); err == nil && namespace.DeletionTimestamp == nil {
+		kubectl(t, "", "delete", "deployments,replicasets,pods,secrets,leases,events", "--all", "--force", "--namespace", namespace.Name).
+			wantCode(t, 0)
+		remove(t, namespace)
+		must(t, refresh(namespace))
+		namespace.Spec.Finalizers = nil
+		_, err := env.clientset.CoreV1().Namespaces().Finalize(context.Background(), namespace, metav1.UpdateOptions{})
+		must(t, client.IgnoreNotFound(err))
+	}
+	waitGone(t, namespace)
 }
 
 func (r helmRelease) rewrite(template, old, replacement string) {

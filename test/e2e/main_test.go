@@ -79,6 +79,10 @@ func runInSandbox(m *testing.M, dir string) (err error) {
 		return err
 	}
 	env.plugin = sync.OnceValues(func() (string, error) { return env.checkout.Build(ctx, "kubectl-tollgate", dir) })
+	if flag.Lookup("test.run").Value.String() == "" {
+		// Linking it takes a while, during which the first tests mostly wait. Its first user gets any error.
+		go func() { _, _ = env.plugin() }()
+	}
 
 	status := make(chan int, 1)
 	go func() { status <- m.Run() }()

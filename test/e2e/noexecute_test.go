@@ -21,8 +21,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/controller/tolerations/protect"
 	"tollgate.dev/tollgate/internal/core/taint"
 	"tollgate.dev/tollgate/internal/core/wildcard"
+	"tollgate.dev/tollgate/test/sandbox"
 	"tollgate.dev/tollgate/test/sandbox"
 )
 
@@ -227,15 +229,25 @@ func TestNoExecuteCannotBeVetoed(t *testing.T) {
 	breakPodPatches(t, namespace)
 	api, warnings := clientWithWarnings(t)
 	wantRetryable(t, evictWith(t.Context(), api, "worker", family+"a"))
-	deadline := time.Now().Add(30 * time.Second)
+	const left = 5 * time.Second
+	deadline := time.Now().Add(left)
 
-	// The time already served outlives the process.
+	// The time already served outlives the process. Most of it is written down here, and not waited for.
+	shared := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: protect.DeferralsConfigMap}}
+	waitFact(t, shared, "a deferral", true, func() bool { return len(shared.Data) > 0 })
+	update(t, shared, func() {
+		for id, text := range shared.Data {
+			since, err := time.Parse(time.RFC3339Nano, text)
+			must(t, err)
+			shared.Data[id] = since.Add(left - protect.LongestDeferral).Format(time.RFC3339Nano)
+		}
+	})
 	restartController(t)
 	eventually(t, "the taint to pass", func() error {
 		late := time.Now().After(deadline)
 		err := evictWith(t.Context(), api, "worker", family+"a")
 		if err != nil && late {
-			t.Fatalf("still refused after 30s: %v", err)
+			t.Fatalf("still refused after %s: %v", protect.LongestDeferral, err)
 		}
 		return err
 	})

@@ -52,10 +52,7 @@ func waitProbe(t *testing.T, path string, want int) {
 func launchController(t *testing.T, flags ...string) (waitLog func(string)) {
 	t.Helper()
 	env.controller.Kill()
-	t.Cleanup(func() {
-		env.controller.Kill()
-		must(t, env.controller.Start(context.Background()))
-	})
+	t.Cleanup(func() { resetController(t) })
 	before, err := os.Stat(env.controller.LogPath())
 	must(t, err)
 	must(t, env.controller.Launch(flags...))

@@ -134,7 +134,7 @@ func installRelease(t *testing.T) {
 		}
 	})
 	must(t, env.controller.Stop())
-	kubectl(t, "", "delete", "--ignore-not-found", "-f", "deploy/install.yaml").wantCode(t, 0)
+	removeInstall(t)
 	must(t, env.controller.InstallRelease(t.Context()))
 }
 
