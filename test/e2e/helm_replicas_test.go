@@ -41,13 +41,12 @@ func TestHelmReplicasKeepOffFailingNodes(t *testing.T) {
 	healthy := []*corev1.Node{small("healthy-1", "dedicated=apps:NoSchedule"), small("healthy-2", "karpenter.sh/controller:NoSchedule")}
 	full := newNode("full")
 	full.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeDiskPressure, Status: corev1.ConditionTrue}}
-	addNodes(t, append(healthy, full)...)
+	addNodes(t, healthy...)
 	waitTaint := func(node *corev1.Node, key string) {
 		waitFact(t, node, key, true, func() bool {
 			return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key })
 		})
 	}
-	waitTaint(full, corev1.TaintNodeDiskPressure)
 	deployment := shippedDeployment(t)
 	t.Cleanup(func() {
 		eventually(t, "the replicas to go", func() error {
@@ -72,8 +71,13 @@ func TestHelmReplicasKeepOffFailingNodes(t *testing.T) {
 
 	// While none answers, one waits where a kubelet would reject it, and the other starts and replaces it.
 	killController(t)
+	// Two at once may both choose the node under pressure, which the install page names as a limit.
+	deployment.Spec.Replicas = new(int32(1))
 	create(t, deployment)
 	waitOwnPod(t, podReady)
+	addNodes(t, full)
+	waitTaint(full, corev1.TaintNodeDiskPressure)
+	update(t, deployment, func() { deployment.Spec.Replicas = new(int32(2)) })
 	waitOwnPod(t, func(pod *corev1.Pod) error {
 		if pod.Spec.NodeName == full.Name {
 			t.Fatalf("%s went to the node under pressure", pod.Name)

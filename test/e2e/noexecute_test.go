@@ -25,7 +25,6 @@ import (
 	"tollgate.dev/tollgate/internal/core/taint"
 	"tollgate.dev/tollgate/internal/core/wildcard"
 	"tollgate.dev/tollgate/test/sandbox"
-	"tollgate.dev/tollgate/test/sandbox"
 )
 
 // evictingFamily returns a prefix of keys that nothing else uses, and the pattern that covers it.
