@@ -33,7 +33,7 @@ func MissedPolicies(snapshot *cluster.Snapshot, workloads []*cluster.Workload, p
 		namespace := snapshot.Namespace(w.Namespace)
 		var pods []*cluster.Pod
 		for _, pod := range w.Pods {
-			if !pod.Stored || pod.Finished() || pod.Terminating {
+			if !pod.Stored || pod.Finished() || pod.Terminating || pod.ReleasedFrom != "" {
 				continue
 			}
 			subject := policy.Subject{Namespace: namespace, Template: *pod.Template, Role: w.Role(), DaemonSet: w.Name}

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/workload"
 )
 
@@ -16,8 +17,10 @@ type Pod struct {
 	Namespace string
 	Name      string
 	// Owner is the pod's controller, or the zero Ref.
-	Owner    Ref
-	Template *Template
+	Owner Ref
+	// ReleasedFrom names the ReplicaSet that a Relocation has taken the pod out of. Such a pod serves, and is no replica.
+	ReleasedFrom string
+	Template     *Template
 	// Resources is nil for a stored pod.
 	Resources *Resources
 
@@ -63,6 +66,14 @@ func NewPod(pod *corev1.Pod) *Pod {
 		Terminating: pod.DeletionTimestamp != nil,
 		Created:     pod.CreationTimestamp.Time,
 		Finalizers:  pod.Finalizers,
+	}
+	if _, annotated := pod.Annotations[v1alpha1.RelocatingAnnotation]; annotated && (p.Owner == Ref{} || p.Owner.Kind == KindDeployment) {
+		// A copy of the pod may have the annotation, but has no such owner.
+		for _, owner := range pod.OwnerReferences {
+			if workload.KindOf(owner.APIVersion, owner.Kind) == KindReplicaSet {
+				p.ReleasedFrom = owner.Name
+			}
+		}
 	}
 	if p.Node == "" {
 		p.Nominated = pod.Status.NominatedNodeName

@@ -146,7 +146,7 @@ func (s *Snapshot) Workloads() []*Workload {
 		}
 	}
 	for _, pod := range s.Pods {
-		ref := top(pod.Owner)
+		ref := top(pod.maker())
 		if controllers[ref] == nil {
 			ref = presumedWorkload(pod)
 			if w := custom.find(pod.Owner, pod.Template); w != nil {
@@ -187,10 +187,11 @@ func (w *Workload) addPod(pod *Pod) {
 		w.Parts = append(w.Parts, pod.Owner)
 	}
 	if w.Inferred {
-		if pod.active() {
+		isReplica := pod.active() && pod.ReleasedFrom == ""
+		if isReplica {
 			w.Replicas++
 		}
-		if w.StandIn == nil || pod.active() && (w.Replicas == 1 || pod.Created.After(w.StandIn.Created)) {
+		if w.StandIn == nil || isReplica && (w.Replicas == 1 || pod.Created.After(w.StandIn.Created)) {
 			w.StandIn = pod
 		}
 	}
@@ -208,6 +209,9 @@ func (r Ref) Compare(other Ref) int {
 // presumedWorkload names the workload of a pod whose controller was not read. A Deployment names its
 // ReplicaSets after itself and the hash in their pods' labels.
 func presumedWorkload(pod *Pod) Ref {
+	if i := strings.LastIndex(pod.ReleasedFrom, "-"); i > 0 && pod.Owner == (Ref{}) {
+		return Ref{Kind: KindDeployment, Namespace: pod.Namespace, Name: pod.ReleasedFrom[:i]}
+	}
 	if pod.Owner == (Ref{}) {
 		return pod.Ref()
 	}
@@ -237,6 +241,14 @@ func (w *Workload) inferTemplate() {
 	if w.Replacement.KeepsName {
 		w.inferClaims()
 	}
+}
+
+// maker is the pod's controller, or else the ReplicaSet that it was released from.
+func (p *Pod) maker() Ref {
+	if p.ReleasedFrom != "" && p.Owner == (Ref{}) {
+		return Ref{Kind: KindReplicaSet, Namespace: p.Namespace, Name: p.ReleasedFrom}
+	}
+	return p.Owner
 }
 
 func (p *Pod) active() bool { return !p.Finished() && !p.Terminating }

@@ -34,7 +34,7 @@ func ReplacePods(snapshot *cluster.Snapshot, w *cluster.Workload, pods []*cluste
 	first := pods[max(slices.IndexFunc(pods, func(pod *cluster.Pod) bool { return !pod.Ready }), 0)]
 	// Files may just lack the budget.
 	if len(budgets) > 0 || !snapshot.Live || snapshot.Lacks(w.Namespace, "poddisruptionbudgets") {
-		return remedy, eviction(first)
+		return remedy, EvictionCommand(first)
 	}
 	// kubectl 1.30 can take a replacement of the same name for the old pod, and wait for ever.
 	command = ShellLine("kubectl", "delete", "pod", "-n", w.Namespace, first.Name)
@@ -92,8 +92,8 @@ func restartsSafely(w *cluster.Workload, budgets []coveringBudget) bool {
 	})
 }
 
-// eviction asks the Eviction API, which refuses while a budget is used up. kubectl has no verb for one pod.
-func eviction(pod *cluster.Pod) string {
+// EvictionCommand asks the Eviction API, which refuses while a budget is used up. kubectl has no verb for one pod.
+func EvictionCommand(pod *cluster.Pod) string {
 	name, _ := json.Marshal(pod.Name) // A string always encodes.
 	body := fmt.Sprintf(`{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":%s}}`, name)
 	path := fmt.Sprintf("/api/v1/namespaces/%s/pods/%s/eviction", url.PathEscape(pod.Namespace), url.PathEscape(pod.Name))

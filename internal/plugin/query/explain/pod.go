@@ -79,6 +79,7 @@ func (e *Explainer) Pod(w *cluster.Workload, pod *cluster.Pod) Workload {
 	case Bound, Terminating:
 		result.NodeGroups = e.judge.Groups(q)
 		e.explainBound(q, &result)
+		result.Notes = append(result.Notes, noteReleased(pod)...)
 	}
 	result.NotChecked = slices.Concat(e.gaps, result.NotChecked)
 	return result

@@ -127,7 +127,7 @@ func (m *PolicyWorkload) addPods(p *v1alpha1.PlacementPolicy, snapshot *cluster.
 			continue
 		}
 		m.Pods = append(m.Pods, pod.Name)
-		if !pod.Stored {
+		if !pod.Stored || pod.ReleasedFrom != "" {
 			continue
 		}
 		if _, asked := lacks[pod.Template]; !asked {

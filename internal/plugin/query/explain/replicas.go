@@ -24,6 +24,7 @@ func (e *Explainer) addReplicas(q *diagnosis.Question, result *Workload) {
 	if w.Role() == cluster.Daemon {
 		r = e.judge.DaemonPods(q)
 	}
+	result.Notes = append(result.Notes, noteReleased(w.Pods...)...)
 	if result.Replicas = r; r == nil {
 		return
 	}
@@ -48,6 +49,17 @@ func (e *Explainer) addReplicas(q *diagnosis.Question, result *Workload) {
 		}
 		result.Notes = append(result.Notes, noteStalledRollout(w)...)
 	}
+}
+
+// noteReleased speaks of the pods that run and are not counted as replicas.
+func noteReleased(pods ...*cluster.Pod) (notes []string) {
+	for _, pod := range pods {
+		if pod.ReleasedFrom != "" && diagnosis.IsRunning(pod) {
+			notes = append(notes, fmt.Sprintf("A Relocation is moving pod %s, which runs until its replacement is available and is no replica "+
+				"meanwhile. To see the move: %s", pod.Name, disruption.ShellLine("kubectl", "tollgate", "status", "-n", pod.Namespace)))
+		}
+	}
+	return notes
 }
 
 // noteTerminating speaks of a replacement that is not made, whether or not it would fit.

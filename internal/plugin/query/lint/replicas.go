@@ -18,7 +18,7 @@ func tooManyReplicas(p *pass, w *workload) {
 	isManifest := p.IsManifest != nil && p.IsManifest(w.Ref)
 	running := 0
 	for _, pod := range w.Pods {
-		if diagnosis.IsRunning(pod) {
+		if diagnosis.IsRunning(pod) && pod.ReleasedFrom == "" {
 			running++
 		}
 	}

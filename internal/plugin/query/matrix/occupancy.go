@@ -100,7 +100,8 @@ func isCrowded(group *schedule.NodeGroup) bool {
 
 // squatOf returns the zero Squat for a pod that belongs on its node.
 func squatOf(w *cluster.Workload, pod *cluster.Pod, node *member) Squat {
-	if w.Role() == cluster.Mirror {
+	// A released pod is on its way out.
+	if w.Role() == cluster.Mirror || pod.ReleasedFrom != "" {
 		return Squat{}
 	}
 	if why := closedToNext(node); why != "" {

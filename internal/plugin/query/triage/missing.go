@@ -39,7 +39,7 @@ func shortfall(controller *cluster.Workload, pods []*cluster.Pod, owns func(*clu
 	wanted := controller.Desired()
 	for _, pod := range pods {
 		switch {
-		case wanted <= 0 || !owns(pod):
+		case wanted <= 0 || !owns(pod) || pod.ReleasedFrom != "":
 		case pod.Phase == corev1.PodSucceeded && controller.Kind == cluster.KindJob && controller.Remaining == nil:
 			// The Job's status has yet to count it.
 			wanted--

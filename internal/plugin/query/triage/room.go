@@ -56,7 +56,9 @@ func (t *triage) orUnblockRollout(b batch, d *diagnosis.Diagnosis, r remedy) rem
 		len(b.pods) == 0 || b.running < b.desired {
 		return r
 	}
-	old := slices.IndexFunc(b.Pods, func(pod *cluster.Pod) bool { return diagnosis.IsRunning(pod) && pod.Owner != b.pods[0].Owner })
+	old := slices.IndexFunc(b.Pods, func(pod *cluster.Pod) bool {
+		return diagnosis.IsRunning(pod) && pod.Owner != b.pods[0].Owner && pod.ReleasedFrom == ""
+	})
 	if _, unavailable, err := b.Limits(b.desired); err != nil || unavailable > 0 || old < 0 || t.placesWithout(d, b.Pods[old:old+1]) == 0 {
 		return r
 	}

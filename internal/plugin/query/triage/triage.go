@@ -88,6 +88,7 @@ func (b batch) size() int { return len(b.pods) + b.missing }
 func (t *triage) examine(w *cluster.Workload) {
 	s := &subject{Workload: w}
 	var pending, troubled []*cluster.Pod
+	released := 0
 	for _, pod := range w.Pods {
 		switch {
 		case pod.Terminating:
@@ -97,6 +98,10 @@ func (t *triage) examine(w *cluster.Workload) {
 		case diagnosis.IsPending(pod):
 			pending = append(pending, pod)
 		case !diagnosis.IsRunning(pod):
+		case pod.ReleasedFrom != "":
+			if !t.isStranded(w, pod) {
+				released++
+			}
 		case t.isStranded(w, pod):
 			troubled = append(troubled, pod)
 		default:
@@ -113,6 +118,8 @@ func (t *triage) examine(w *cluster.Workload) {
 	if s.desired = w.Desired(); w.Inferred || w.OnDemand || w.Kind == cluster.KindPod {
 		s.desired = s.running + len(pending) + len(troubled) + missing
 	}
+	// A released pod is no replica, but serves in the place of one that does not run yet.
+	s.running += min(released, max(s.desired-s.running, 0))
 	t.examineBound(s, troubled)
 	unplaced := batch{subject: s, pods: t.examinePending(s, pending)}
 	unplaced.missing = t.examineMissing(batch{subject: s, missing: missing})
