@@ -17,7 +17,9 @@ func (j *Judge) checkQuotas(w *cluster.Workload, candidate schedule.Candidate) (
 	if refusal != "" && w.WantsNoPods() && j.quotas.Unstated(w.Namespace, candidate.Template) == "" {
 		return "", []string{"It needs no pod now, and there is no room for one: " + refusal + "."}
 	}
-	active := slices.DeleteFunc(slices.Clone(w.Pods), func(pod *cluster.Pod) bool { return pod.Finished() || pod.Terminating })
+	active := slices.DeleteFunc(slices.Clone(w.Pods), func(pod *cluster.Pod) bool {
+		return pod.Finished() || pod.Terminating || pod.ReleasedFrom != ""
+	})
 	if refusal == "" || len(active) < w.Desired() {
 		return refusal, nil
 	}

@@ -71,7 +71,7 @@ func countPods(w *cluster.Workload) *Replicas {
 	for _, pod := range w.Pods {
 		if IsPending(pod) {
 			r.Pending++
-		} else if IsRunning(pod) {
+		} else if IsRunning(pod) && pod.ReleasedFrom == "" {
 			if r.Running++; pod.Ready {
 				r.Ready++
 			}
