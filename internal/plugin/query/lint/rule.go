@@ -44,7 +44,7 @@ type Rule struct {
 // Rules returns every rule.
 func Rules() []Rule {
 	return slices.Concat(documentRules(), validityRules(), tolerationRules(), keyRules(), placementRules(), policyRules(),
-		gateRules(), autoscalerRules(), startupRules(), guardRules(), platformRules())
+		gateRules(), autoscalerRules(), startupRules(), guardRules(), relocationRules(), platformRules())
 }
 
 // Finding is one mistake.

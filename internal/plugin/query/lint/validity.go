@@ -30,6 +30,8 @@ func validityRules() []Rule {
 			Summary: "A NodeGate would be rejected."},
 		{Name: "invalid-guard", Severity: Error, cluster: invalidGuards,
 			Summary: "A TaintGuard would be rejected."},
+		{Name: "invalid-relocation", Severity: Error, cluster: invalidRelocations,
+			Summary: "A Relocation would be rejected."},
 		{Name: "invalid-annotation", Severity: Warning, cluster: invalidAnnotations,
 			Summary: "An entry of one of Tollgate's annotations is skipped."},
 		{Name: "refused-pod", Severity: Error, workload: refusedPod,
