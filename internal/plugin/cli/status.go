@@ -23,13 +23,14 @@ func newStatus(streams genericiooptions.IOStreams) *cobra.Command {
 		Use:   "status",
 		Short: "Show whether Tollgate answers, and who uses which wildcard",
 		Long: `Show whether Tollgate is installed and its webhook answers, the state of each
-policy, gate and guard, the known taint keys, and who uses which wildcard. The
-webhook is probed with a dry-run pod, so nothing is stored. Without -n, all
-namespaces count.
+policy, gate, guard and Relocation, the moves in flight, the known taint keys,
+and who uses which wildcard. The webhook is probed with a dry-run pod, so
+nothing is stored. Without -n, all namespaces count.
 
 Exit status: 0 nothing wrong, 1 the webhook is needed and does not answer, a
-resource is not Ready, a node is stuck, pods missed their policy, a patch
-keeps failing, or a wildcard matches too many keys, 2 could not answer.`,
+resource is not Ready, a node is stuck, a Relocation is stalled, a move is
+abandoned, pods missed their policy, a patch keeps failing, or a wildcard
+matches too many keys, 2 could not answer.`,
 		Example: `  # Is Tollgate working?
   kubectl tollgate status
 
@@ -39,7 +40,7 @@ keeps failing, or a wildcard matches too many keys, 2 could not answer.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	c.format = addFormat(cmd, formatText, formatJSON)
-	cmd.Flags().BoolVar(&c.full, "full", false, "Show every key and node.")
+	cmd.Flags().BoolVar(&c.full, "full", false, "Show every key, node and pod.")
 	c.inputFlags = addInputFlags(cmd, streams)
 	return cmd
 }

@@ -13,6 +13,7 @@ func WriteStatus(out io.Writer, s *status.Status, style Style, full bool) error 
 	p := &explainPage{page: page{Style: style}, full: full}
 	p.paragraph(span{}, bold, webhookHeadline(&s.Webhook))
 	p.list(0, "Problems", red, s.Problems)
+	p.relocationOffer(s.Offer)
 
 	p.blank()
 	if s.PoliciesUnread {
@@ -27,6 +28,8 @@ func WriteStatus(out io.Writer, s *status.Status, style Style, full bool) error 
 	p.table(2, rows)
 	p.gateStates(s.Gates)
 	p.guardStates(s.Guards)
+	p.relocationStates(s.Relocations)
+	p.moveStates(s.Moves)
 
 	p.blank()
 	p.paragraph(span{}, bold, "Known keys, besides the lifecycle taints")

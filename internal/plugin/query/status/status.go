@@ -48,10 +48,13 @@ type Resource struct {
 
 // Status is the answer.
 type Status struct {
-	Webhook  Webhook    `json:"webhook"`
-	Policies []Resource `json:"policies"`
-	Gates    []Gate     `json:"gates"`
-	Guards   []Guard    `json:"guards"`
+	Webhook     Webhook      `json:"webhook"`
+	Policies    []Resource   `json:"policies"`
+	Gates       []Gate       `json:"gates"`
+	Guards      []Guard      `json:"guards"`
+	Relocations []Relocation `json:"relocations"`
+	// Moves comes from the pods, so it may name a Relocation that is gone.
+	Moves []Move `json:"moves"`
 	// PoliciesUnread is set if the cluster may have more than Policies.
 	PoliciesUnread bool `json:"policiesUnread,omitempty"`
 	// KnownKeys leaves out the lifecycle keys, which are always known.
@@ -61,6 +64,7 @@ type Status struct {
 	Dependents []cluster.Ref `json:"dependents"`
 	// Missed holds the workloads whose pods lack what they would be given now.
 	Missed     []admission.Missed `json:"missed"`
+	Offer      *Offer             `json:"relocationOffer,omitempty"`
 	Problems   []string           `json:"problems"`
 	Warnings   []string           `json:"warnings"`
 	NotChecked gap.List           `json:"notChecked"`
@@ -102,10 +106,12 @@ func New(snapshot *cluster.Snapshot, workloads []*cluster.Workload, settings clu
 		}
 	}
 	s.judgeWebhook()
+	s.addRelocations(workloads, now)
 	s.Missed = admission.MissedPolicies(snapshot, workloads, s.policies)
 	for _, missed := range s.Missed {
 		s.Problems = append(s.Problems, missed.String()+": "+missed.Message+": "+missed.Command)
 	}
+	s.offerRelocation(now)
 	return s.Status
 }
 
