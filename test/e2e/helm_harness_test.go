@@ -39,7 +39,11 @@ func runHelm(t testing.TB, stdin string, args ...string) outcome {
 // chartObjects renders the chart with values written as YAML.
 func chartObjects(t testing.TB, values string) []*unstructured.Unstructured {
 	t.Helper()
-	text := runHelm(t, values, "template", "tollgate", chartDir, "--namespace", sandbox.Namespace, "--values=-").wantCode(t, 0)
+	return decodeObjects(t, runHelm(t, values, "template", "tollgate", chartDir, "--namespace", sandbox.Namespace, "--values=-").wantCode(t, 0))
+}
+
+func decodeObjects(t testing.TB, text string) []*unstructured.Unstructured {
+	t.Helper()
 	var objects []*unstructured.Unstructured
 	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(text)); ; {
 		object := &unstructured.Unstructured{}
@@ -97,15 +101,19 @@ func newHelmRelease(t *testing.T, name, namespace string) helmRelease {
 	return r
 }
 
-// removeInstall deletes the shipped manifests. It empties and finalizes their namespace itself, which the
-// namespace controller takes 5 to 15 s to do.
+// removeInstall deletes the shipped manifests. It empties and finalizes their namespace itself, since kubectl's
+// rate limit and the namespace controller would take 10 s and more.
 func removeInstall(t testing.TB) {
 	t.Helper()
-	documents := slices.DeleteFunc(strings.Split(checkoutText(t, "deploy/install.yaml"), "\n---\n"), func(document string) bool {
-		return strings.Contains(document, "\nkind: Namespace\n")
-	})
-	kubectl(t, strings.Join(documents, "\n---\n"), "delete", "--ignore-not-found", "-f", "-", "-f", "deploy/relocation.yaml").
-		wantCode(t, 0)
+	objects := decodeObjects(t, checkoutText(t, "deploy/install.yaml")+"---\n"+checkoutText(t, "deploy/relocation.yaml"))
+	objects = slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == "Namespace" })
+	for _, object := range objects {
+		must(t, client.IgnoreNotFound(refresh(object)))
+		remove(t, object)
+	}
+	for _, object := range objects {
+		waitGone(t, object)
+	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: sandbox.Namespace}}
 	err := refresh(namespace)
 	if must(t, client.IgnoreNotFound(err)); err == nil && namespace.DeletionTimestamp == nil {
