@@ -17,6 +17,7 @@ import (
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gap"
+	"tollgate.dev/tollgate/internal/core/relocation"
 	"tollgate.dev/tollgate/internal/core/wildcard"
 	"tollgate.dev/tollgate/internal/plugin/input/manifest"
 	"tollgate.dev/tollgate/internal/plugin/output/report"
@@ -79,6 +80,9 @@ type whatIfCommand struct {
 	source *statefile.Source
 	// usesTollgate is set once a file has shown one of Tollgate's resources, annotations or wildcards.
 	usesTollgate bool
+	// openMoves holds the moves that were in flight when the cluster was read, if the command uninstalls.
+	uninstalls bool
+	openMoves  []relocation.OpenMove
 }
 
 func (c *whatIfCommand) addFlags(cmd *cobra.Command, streams genericiooptions.IOStreams) {
@@ -141,6 +145,9 @@ func (c *whatIfCommand) read(ctx context.Context) (whatif.Cluster, error) {
 		return whatif.Cluster{}, in.nodesUnknown()
 	}
 
+	if c.uninstalls {
+		c.openMoves = relocation.OpenMoves(in.snapshot.Workloads())
+	}
 	c.settings.NoNodeWebhooks = c.settings.NoNodeWebhooks || in.lacksNodeWebhooks(ctx)
 	now := whatif.Cluster{Snapshot: *in.snapshot, Settings: c.settings, Tollgate: c.usesTollgate}
 	if now.Live && !now.Tollgate {
@@ -193,6 +200,7 @@ func (c *whatIfCommand) run(ctx context.Context, change func(whatif.Cluster) (wh
 	if err != nil {
 		return err
 	}
+	outcome.OpenMoves = c.openMoves
 	outcome.Incomplete = before.Incomplete() || after.Incomplete()
 	if c.source != nil {
 		if err := c.source.Write(c.statePath, new(outcome.Result())); err != nil {

@@ -212,7 +212,7 @@ func without(now whatif.Cluster, arg string) (whatif.Cluster, error) {
 }
 
 func newWhatIfUninstall(streams genericiooptions.IOStreams) *cobra.Command {
-	var c whatIfCommand
+	c := whatIfCommand{uninstalls: true}
 	cmd := &cobra.Command{
 		Use:   "uninstall",
 		Short: "Preview removing Tollgate",

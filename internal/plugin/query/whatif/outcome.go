@@ -8,6 +8,7 @@ import (
 
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gap"
+	"tollgate.dev/tollgate/internal/core/relocation"
 )
 
 // Outcome is what a change leads to.
@@ -47,6 +48,8 @@ type Outcome struct {
 	LoseTolerations []cluster.Ref `json:"loseTolerations"`
 	NeedRender      []cluster.Ref `json:"needRender"`
 	NotChecked      gap.List      `json:"notChecked"`
+	// OpenMoves is set by what-if uninstall, after which nobody would end them.
+	OpenMoves []relocation.OpenMove `json:"openMoves"`
 	// Incomplete is set if something that could not be read may hide harm.
 	Incomplete bool `json:"incomplete,omitempty"`
 
@@ -67,7 +70,7 @@ func (o *Outcome) Harmful() bool {
 	return evictsHarmfully || len(o.Preempted)+len(o.Overruled) > 0 || o.StuckHarmfully() ||
 		len(o.CannotReturn)+len(o.NodesLost)+len(o.Loops)+len(o.LoseTolerations)+len(o.NeedRender) > 0 ||
 		len(o.Refused)+len(o.Orphans)+o.Confined() > 0 || slices.ContainsFunc(o.Gates, GateEffect.Harmful) ||
-		len(o.NeverReady) > 0 || slices.ContainsFunc(o.Drifted, Drift.Harmful) ||
+		len(o.NeverReady)+len(o.OpenMoves) > 0 || slices.ContainsFunc(o.Drifted, Drift.Harmful) ||
 		slices.ContainsFunc(o.Rollouts, func(r Rollout) bool { return r.Pending+r.Blocked > 0 })
 }
 
