@@ -54,6 +54,9 @@ func (c *Cluster) adopt(w *Workload) {
 			c.addSelectors(source.Template)
 		}
 		switch {
+		case p.Active() && isReleased(w.Workload, source):
+			p.released = true
+			c.activate(p)
 		case p.Active():
 			c.activate(p)
 			w.target++
@@ -72,7 +75,9 @@ func (w *Workload) ActivePods() []*Pod {
 // CurrentPods is ActivePods for a caller that only reads them. It costs no lasting memory.
 func (w *Workload) CurrentPods() []*cluster.Pod {
 	if w.unadopted {
-		return slices.DeleteFunc(slices.Clone(w.Pods), func(pod *cluster.Pod) bool { return pod.Finished() || pod.Terminating })
+		return slices.DeleteFunc(slices.Clone(w.Pods), func(pod *cluster.Pod) bool {
+			return pod.Finished() || pod.Terminating || isReleased(w.Workload, pod)
+		})
 	}
 	pods := make([]*cluster.Pod, len(w.active))
 	for i, p := range w.ActivePods() {

@@ -84,6 +84,9 @@ type Cluster struct {
 	// overQuota holds, by namespace, the workloads that wait for a pod to go.
 	overQuota map[string][]*Workload
 
+	// relocator is nil unless there is something for it to do.
+	relocator *Relocator
+
 	timers  timers
 	classes classes
 	queue   queue
@@ -174,6 +177,7 @@ func (c *Cluster) Settle() {
 			c.syncWorkloads()
 		case c.queue.hasNews():
 			c.schedulePending()
+		case c.relocator.advance():
 		default:
 			c.reportPending()
 			return

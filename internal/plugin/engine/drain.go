@@ -87,6 +87,7 @@ func (c *Cluster) Drain(names []string, options DrainOptions) *Drain {
 	for _, name := range names {
 		d.Nodes = append(d.Nodes, &NodeDrain{Node: c.Node(name), State: DrainNotReached})
 	}
+	c.relocator.yieldToDrain(true)
 	// The controllers answer the cordon first.
 	c.Settle()
 	c.At(c.Now, d.beginNode)
@@ -100,6 +101,7 @@ func (d *Drain) Ends() bool {
 
 func (d *Drain) beginNode() {
 	if d.next == len(d.Nodes) {
+		d.cluster.relocator.yieldToDrain(false)
 		return
 	}
 	c, n := d.cluster, d.Nodes[d.next]
@@ -149,6 +151,7 @@ func (d *Drain) evictPods(n *NodeDrain) {
 		return refusal != disruption.Exhausted
 	})
 	n.Waited = n.Waited || len(n.refused) > 0
+	c.relocator.moveAmong(n.refused)
 	next, goesOn := c.nextHappening()
 	// Nothing changes before then, so the rounds in between are left out.
 	retry := c.after(max((next - c.Now + evictionRetry - 1).Truncate(evictionRetry), evictionRetry))
@@ -258,6 +261,8 @@ func (d *Drain) endNode(n *NodeDrain, state DrainState) {
 	}
 	if n.State, n.refused, n.leaving = state, nil, nil; state != DrainHangs || d.PressOn {
 		d.cluster.At(d.cluster.after(pause), d.beginNode)
+	} else {
+		d.cluster.relocator.yieldToDrain(false)
 	}
 }
 
@@ -270,7 +275,7 @@ func (p *Pod) OthersServing() (some, original bool) {
 			}
 		}
 	}
-	return some, false
+	return some || slices.ContainsFunc(p.Workload.released, func(other *Pod) bool { return other != p && other.Serving() }), false
 }
 
 // KeepsOneReady reports whether a budget lets a pod go only while another is ready.

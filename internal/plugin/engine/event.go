@@ -39,6 +39,8 @@ const (
 	// TaintRemoved and TaintRestored are the node lifecycle controller's answer to a change of its taints.
 	TaintRemoved
 	TaintRestored
+	// MoveFailed has the Workload, the reason in Note, and as its Pod the replacement, if there is one.
+	MoveFailed
 	// NotChecked has a Gap, what the model leaves out, and the Workload that it is about, if any.
 	NotChecked
 )
@@ -72,6 +74,7 @@ const (
 	ByJobFailure
 	ByScaleDown
 	ByRollout
+	ByRelocation
 	// ByRequest is the caller's doing.
 	ByRequest
 )
@@ -87,12 +90,15 @@ type Cause struct {
 	// Unmoved is set when the pod has been given another time since, which that clock does not heed.
 	Unmoved   bool
 	Preemptor *Pod
-	// Reason is the caller's own, for ByRequest.
+	// Reason is the caller's own, for ByRequest and ByRelocation.
 	Reason string
 }
 
 func (c *Cluster) emit(e Event) {
 	clear(c.budgets)
+	if e.Type != NotChecked {
+		c.relocator.wake()
+	}
 	if c.Observe != nil {
 		e.At = c.Now
 		c.Observe(e)

@@ -40,9 +40,11 @@ func (c *Cluster) statusAmong(budget *cluster.Budget, workloads []*Workload) dis
 		for _, w := range workloads {
 			c.adopt(w)
 			c.Work += int64(len(w.active))
-			for _, p := range w.active {
-				if !yield(p.member()) {
-					return
+			for _, pods := range [][]*Pod{w.active, w.released} {
+				for _, p := range pods {
+					if !yield(p.member()) {
+						return
+					}
 				}
 			}
 			// The finished pod of a Job is enough to keep a budget from counting.

@@ -30,9 +30,12 @@ func newBudgetIndex(c *Cluster) *budgetIndex {
 // mayEvict is Cluster.MayEvict.
 func (x *budgetIndex) mayEvict(p *Pod) disruption.Verdict {
 	x.addNamespace(p.Namespace)
-	return disruption.Evict(p.member(), x.budgetsOf[p.Workload], func(budget *cluster.Budget) disruption.Status {
-		return x.cluster.statusAmong(budget, x.workloadsOf[budget])
-	})
+	return disruption.Evict(p.member(), x.budgetsOf[p.Workload], x.status)
+}
+
+func (x *budgetIndex) status(budget *cluster.Budget) disruption.Status {
+	x.addNamespace(budget.Namespace)
+	return x.cluster.statusAmong(budget, x.workloadsOf[budget])
 }
 
 func (x *budgetIndex) addNamespace(namespace string) {

@@ -38,6 +38,8 @@ type Pod struct {
 	// lost is set from its end until its controller has seen that, and outdated while a rollout is to replace it.
 	lost, outdated bool
 	class          *Class
+	// released is set while a Relocation waits for its replacement. It serves, and is no replica.
+	released bool
 	// uncharged is set once no quota counts it, and wasTerminating if the input has it so.
 	uncharged, wasTerminating bool
 	// presumedReady is set for a pod of the input that is not ready, and is taken to become so.
@@ -74,12 +76,31 @@ func IsManifestOnly(pod *cluster.Pod) bool {
 // activate counts a pod for its workload and its node.
 func (c *Cluster) activate(p *Pod) {
 	w := p.Workload
-	p.index, w.active = len(w.active), append(w.active, p)
+	p.joinWorkload()
 	c.takeSlot(p)
 	if p.Host != nil && w.isOrdinary() {
 		p.Host.Workers = append(p.Host.Workers, p)
 		c.Running++
 	}
+}
+
+func (p *Pod) joinWorkload() {
+	if w := p.Workload; p.released {
+		w.released = append(w.released, p)
+	} else {
+		p.index, w.active = len(w.active), append(w.active, p)
+	}
+}
+
+func (p *Pod) leaveWorkload() {
+	w := p.Workload
+	if p.released {
+		w.released = without(w.released, p)
+		return
+	}
+	last := w.active[len(w.active)-1]
+	w.active[p.index], last.index = last, p.index
+	w.active = w.active[:len(w.active)-1]
 }
 
 // takeSlot gives a pod the node or the ordinal that no other pod of its workload may have meanwhile.
@@ -169,6 +190,10 @@ func (c *Cluster) DeletePod(p *Pod, reason string) {
 }
 
 func (c *Cluster) lose(p *Pod) {
+	if p.released {
+		c.terminate(p)
+		return
+	}
 	w := p.Workload
 	c.countFailure(p)
 	if w.ordinals != nil {
@@ -219,9 +244,7 @@ func (c *Cluster) terminate(p *Pod) {
 
 func (c *Cluster) deactivate(p *Pod) {
 	w := p.Workload
-	last := w.active[len(w.active)-1]
-	w.active[p.index], last.index = last, p.index
-	w.active = w.active[:len(w.active)-1]
+	p.leaveWorkload()
 	if p.outdated {
 		p.outdated = false
 		w.rollout.remaining--
@@ -265,7 +288,9 @@ func (c *Cluster) remove(p *Pod) {
 // Drop takes one of the input's pods out, as if it had never been there.
 func (c *Cluster) Drop(p *Pod) {
 	if p.Active() {
-		p.Workload.target--
+		if !p.released {
+			p.Workload.target--
+		}
 		c.deactivate(p)
 	}
 	p.freeSlot()

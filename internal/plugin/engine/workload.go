@@ -41,7 +41,8 @@ type Workload struct {
 
 	cluster *Cluster
 	next    *NextPod
-	active  []*Pod
+	// active holds its replicas, and released the pods that still run beside them.
+	active, released []*Pod
 	// unadopted is set while its pods of the input are not yet in active. firstSerial is kept for the first of them.
 	unadopted   bool
 	firstSerial int
@@ -128,7 +129,7 @@ func (c *Cluster) DeleteWorkload(w *Workload, reason string) {
 	w.deleted = true
 	delete(c.workloads, w.Ref)
 	c.DaemonSets = slices.DeleteFunc(c.DaemonSets, func(d *Workload) bool { return d == w })
-	for _, p := range w.ActivePods() {
+	for _, p := range slices.Concat(w.ActivePods(), w.released) {
 		c.deletePod(p, Cause{Type: ByRequest, Reason: reason})
 	}
 }

@@ -68,11 +68,13 @@ func (p *outcomePage) change(o *whatif.Outcome) {
 		stuck = red
 	}
 	if o.Drain == nil {
-		p.section("Never leave their node", stuck, p.stuck(o.Stuck))
+		p.section("Never leave their node", stuck, p.stuck(slices.DeleteFunc(slices.Clone(o.Stuck), leftByRelocation)))
 	}
+	p.relocated(o)
 	p.section("Undone by Kubernetes", yellow, itemsOf(o.UndoneTaints, undoneItem))
 	p.section("Budgets breached", red, itemsOf(o.BudgetsBreached, breachItem))
 	p.drainInstead(o.DrainInstead)
+	p.relocationInstead(o.RelocationInstead)
 	p.section("Loops", red, itemsOf(o.Loops, loopItem))
 	p.section("Lose a toleration to a guard", yellow, objections(o.Withheld))
 	p.section("Admitted for now; refused if the guard's action becomes Deny", yellow, objections(o.Warned))
@@ -84,6 +86,7 @@ func (p *outcomePage) change(o *whatif.Outcome) {
 	p.section("Protected by Tollgate, if its controller is up", green, p.pods(o.Protected))
 	p.section("New pods", bold, itemsOf(o.Rollouts, p.rollout))
 	p.section("Being evicted already, with or without this change", faint, itemsOf(o.UnderWay, countdownItem))
+	p.anyway(o.Anyway)
 	p.section("Pending pods that get a node", green, p.pods(o.Scheduled))
 	p.section("Can newly land", bold, itemsOf(o.NewlyAllowed, p.reach))
 	p.section("Had no pods, so were placed first", faint, itemsOf(o.PlacedFirst, p.rollout))
@@ -100,6 +103,10 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 			parts = append(parts, count(n, noun)+rest)
 		}
 	}
+	if len(o.Evicted) == 0 && (len(o.Moves) > 0 || slices.ContainsFunc(o.Stuck, leftByRelocation)) {
+		parts = nil
+	}
+	moveCounts(o.Moves, add)
 	var lost, waiting, blocked, outages int
 	for _, e := range o.Evicted {
 		if e.Workload.Kind == cluster.KindPod {
@@ -122,7 +129,7 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 		}
 	}
 	add(len(o.Preempted), "pod", " preempted")
-	add(len(o.Stuck), "pod", " stuck")
+	add(countOf(o.Stuck, func(s whatif.Stuck) bool { return !s.GoesWithNode() }), "pod", " stuck")
 	add(len(objections(o.Refused)), "workload", " refused")
 	add(retainted, "running node", " tainted")
 	add(jammed, "gate", " that cannot open")
@@ -140,13 +147,16 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 	add(len(o.NodesLost), "DaemonSet", " on fewer nodes")
 	add(o.Confined(), "DaemonSet", " kept off guarded nodes")
 	add(len(o.NeedRender)+len(o.LoseTolerations), "manifest", " to render")
-	switch {
-	case len(o.Overruled) > 0 && len(parts) == 1 && len(o.Evicted) == 0:
+	futile := slices.IndexFunc(o.IdleRelocations, whatif.IdleRelocation.Futile)
+	switch nothingElse := slices.Equal(parts, []string{"0 pods evicted"}) || len(parts) == 0; {
+	case futile >= 0 && nothingElse:
+		p.paragraph(span{"Would not work: ", red}, bold, "Relocation "+o.IdleRelocations[futile].Name+" would move nothing.")
+	case len(o.Overruled) > 0 && nothingElse:
 		p.paragraph(span{"Would not work: ", red}, bold, o.Overruled[0].By+" does not let the change stand.")
 	case o.Harmful():
 		p.paragraph(span{"Harm: ", red}, bold, strings.Join(parts, ", ")+".")
 	default:
-		p.noHarm(o, "nothing is evicted or locked out.")
+		p.noHarm(o, harmlessHeadline(o))
 	}
 }
 

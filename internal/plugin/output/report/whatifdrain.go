@@ -15,20 +15,25 @@ import (
 func (p *outcomePage) drain(o *whatif.Outcome) {
 	d := o.Drain
 	p.drainHeadline(o)
-	now := slices.DeleteFunc(slices.Clone(o.Stuck), func(s whatif.Stuck) bool { return s.Later })
+	now := slices.DeleteFunc(slices.Clone(o.Stuck), func(s whatif.Stuck) bool { return s.Later || leftByRelocation(s) })
 	title := "Holds up the drain"
 	if d.Ends {
 		title = "Never leave their node"
 	}
-	p.obstacles(title, now)
-	p.obstacles("Would hold it up next", slices.DeleteFunc(slices.Clone(o.Stuck), func(s whatif.Stuck) bool { return !s.Later }))
+	p.obstacles(title, red, now)
+	p.obstacles("Would hold it up next", red, slices.DeleteFunc(slices.Clone(o.Stuck), func(s whatif.Stuck) bool { return !s.Later }))
 
 	p.section("Go down", red, itemsOf(d.Down, func(w whatif.Downtime) outcomeItem {
 		until := "and stays down"
 		if w.Recovers {
 			until = "and is down until a new one is ready"
 		}
-		return outcomeItem{w.Ref, []string{"loses its last ready pod on " + w.Node + ", " + until}}
+		item := outcomeItem{w.Ref, []string{"loses its last ready pod on " + w.Node + ", " + until}}
+		if w.Outruns != "" {
+			item.lines = append(item.lines, "kubectl evicts it before Relocation "+w.Outruns+" can move it; "+
+				"a budget with minAvailable: 1 makes the drain wait for the move")
+		}
+		return item
 	}))
 	p.section("Nowhere to run once the nodes are empty", red, itemsOf(d.Unplaced, func(u whatif.Unplaced) outcomeItem {
 		return outcomeItem{u.Ref, []string{count(u.Pods, "pod") + ": " + u.Reason}}
@@ -57,6 +62,7 @@ func (p *outcomePage) drainHeadline(o *whatif.Outcome) {
 			parts = append(parts, count(n, noun)+rest)
 		}
 	}
+	moveCounts(o.Moves, add)
 	fates := map[whatif.Replacement]int{}
 	for _, e := range o.Evicted {
 		fates[e.Replacement]++
@@ -65,8 +71,9 @@ func (p *outcomePage) drainHeadline(o *whatif.Outcome) {
 	add(fates[whatif.Pending], "replacement", " with no place")
 	add(fates[whatif.None], "pod", " not replaced")
 	if d.Ends {
-		add(len(o.Stuck), "pod", " left Terminating")
+		add(len(o.Stuck)-countOf(o.Stuck, leftByRelocation), "pod", " left Terminating")
 	}
+	add(countOf(o.Stuck, leftByRelocation), "pod", " not moved")
 	add(len(o.Preempted), "pod", " preempted")
 	add(len(o.BudgetsBreached), "budget", " breached")
 	add(len(o.CannotReturn), "workload", " cannot return")
@@ -92,11 +99,11 @@ func (p *outcomePage) drainHeadline(o *whatif.Outcome) {
 }
 
 // obstacles writes pods that stay for one reason together, each group with what would free it.
-func (p *outcomePage) obstacles(title string, all []whatif.Stuck) {
+func (p *outcomePage) obstacles(title string, c colour, all []whatif.Stuck) {
 	if len(all) == 0 {
 		return
 	}
-	p.title(title, red)
+	p.title(title, c)
 	groups := groupedBy(all, func(s whatif.Stuck) string { return s.Workload.String() + s.Message })
 	for _, group := range groups[:p.shown(len(groups))] {
 		s := group[0]
@@ -174,7 +181,7 @@ func (p *outcomePage) drainInstead(advice *whatif.DrainInstead) {
 		p.section("This change spares these pods, but that drain would leave them with no replacement that runs", red,
 			p.pods(advice.AlsoEvicts))
 	default:
-		p.obstacles("A drain respects budgets, but here it would not end", advice.Stuck)
+		p.obstacles("A drain respects budgets, but here it would not end", red, advice.Stuck)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"tollgate.dev/tollgate/internal/core/gap"
 	"tollgate.dev/tollgate/internal/core/gate"
 	"tollgate.dev/tollgate/internal/core/policy"
+	"tollgate.dev/tollgate/internal/core/relocation"
 	"tollgate.dev/tollgate/internal/core/schedule"
 	"tollgate.dev/tollgate/internal/plugin/engine"
 	"tollgate.dev/tollgate/internal/plugin/engine/autoscaler"
@@ -53,6 +54,12 @@ func (s *simulation) setUp() {
 	}
 	if len(s.Snapshot.NodeGroups) > 0 {
 		s.notChecked(gap.Unmodelled("the node groups of eksctl and Cluster API add no node; declare them under the scenario's nodePools"))
+	}
+	for _, r := range s.Snapshot.Relocations {
+		s.notChecked(gap.Unmodelled("Relocation %s is not played, so it moves no pod here; what-if previews its moves", r.Name))
+	}
+	if slices.ContainsFunc(s.Snapshot.Pods, relocation.IsReleased) {
+		s.notChecked(gap.Unmodelled("the moves in flight are not finished; their old pods run on beside the new ones"))
 	}
 	// So that time 0 is played even if no step is at it.
 	s.At(0, func() {})

@@ -43,7 +43,7 @@ func Compare(before, after Cluster) (*Outcome, error) {
 	after, gates := c.runGates(after)
 	c.run = newRun(after)
 	c.outcome.Overruled = overruled
-	c.model = engine.Change(c.before.model, &after.Snapshot, c.options())
+	c.change(c.before.model, after.acting())
 	if c.script != nil {
 		c.model.Observe = func(e engine.Event) {
 			c.observe(e)
@@ -58,6 +58,8 @@ func Compare(before, after Cluster) (*Outcome, error) {
 	c.compareNodes()
 	c.comparePools()
 	c.rulesChanged = c.model.RulesDiffer(c.before.model)
+	relocated := c.separateMoves()
+	c.outcome.Moves = relocated.Moves
 	c.reportPods()
 	for _, w := range c.model.Sources {
 		c.reportRollout(w)
@@ -73,6 +75,8 @@ func Compare(before, after Cluster) (*Outcome, error) {
 	if c.script != nil {
 		c.script.report(c)
 	}
+	c.outcome.addStuck(relocated.Stuck)
+	c.reviewRelocations()
 	c.tryDrainInstead()
 	c.noteDescheduler()
 	c.noteGaps()

@@ -42,6 +42,8 @@ type Downtime struct {
 	Node string `json:"node"`
 	// Recovers is set if a replacement gets a place.
 	Recovers bool `json:"recovers"`
+	// Outruns names the Relocation that would move it with no downtime, if kubectl did not evict it first.
+	Outruns string `json:"outruns,omitempty"`
 }
 
 func lastingFirst(a, b Downtime) int {
@@ -79,7 +81,7 @@ func (d *drain) start(c *comparison) {
 }
 
 func (d *drain) observe(e engine.Event) {
-	if e.Type != engine.PodEvicted || d.played == nil || !e.Pod.Serving() {
+	if e.Type != engine.PodEvicted || d.played == nil || e.Cause.Type == engine.ByRelocation || !e.Pod.Serving() {
 		return
 	}
 	p, w := e.Pod, e.Pod.Workload
@@ -107,7 +109,7 @@ func (d *drain) report(c *comparison) {
 	}
 	for w, node := range d.down {
 		recovers := slices.ContainsFunc(w.ActivePods(), func(p *engine.Pod) bool { return p.Serving() || p.Pool != nil })
-		result.Down = append(result.Down, Downtime{w.Ref, node, recovers})
+		result.Down = append(result.Down, Downtime{Ref: w.Ref, Node: node, Recovers: recovers})
 		delete(d.atRisk, w)
 	}
 	slices.SortFunc(result.Down, lastingFirst)
@@ -133,6 +135,7 @@ func (d *drain) report(c *comparison) {
 	o.CannotReturn = slices.DeleteFunc(o.CannotReturn, func(e CannotReturn) bool {
 		return e.Pods > 0 && (!result.Ends || e.Elsewhere != Pending)
 	})
+	d.adviseRelocation(c)
 	d.noteGaps(c)
 }
 
@@ -185,7 +188,7 @@ func (d *drain) lookAhead(c *comparison) *run {
 // rehearseDrain plays a drain in a run of its own. cordoned derives from the cluster before the change.
 func (c *comparison) rehearseDrain(cordoned Cluster, names []string, options engine.DrainOptions) (*run, *engine.Drain, error) {
 	r := newRun(cordoned)
-	r.model = engine.Change(c.before.model, &cordoned.Snapshot, r.options())
+	r.change(c.before.model, cordoned.acting())
 	played := r.model.Drain(names, options)
 	return r, played, r.model.RunUntilQuiet()
 }

@@ -47,6 +47,7 @@ func (c *comparison) tryDrainInstead() {
 		}
 	}
 	names := slices.Sorted(maps.Keys(emptied))
+	c.adviseRelocation(names)
 	options := engine.DrainOptions{IgnoreDaemonSets: true, Force: true, DeleteEmptyDirData: true, PressOn: true}
 	r, played, err := c.rehearseDrain(c.before.Cordon(names, true), names, options)
 	if err != nil {

@@ -18,7 +18,14 @@ type Outcome struct {
 	// Drain is set by what-if drain, and DrainInstead where a drain is the way to keep to a budget.
 	Drain        *Drain        `json:"drain,omitempty"`
 	DrainInstead *DrainInstead `json:"drainInstead,omitempty"`
-	Overruled    []Overruled   `json:"overruled"`
+	// RelocationInstead is set where one would spare some pods what a drain or the change does to them.
+	RelocationInstead *RelocationInstead `json:"relocationInstead,omitempty"`
+	Overruled         []Overruled        `json:"overruled"`
+	// Moves are the change's doing, and Anyway is what Relocations do with or without it.
+	Moves           []Move           `json:"moves"`
+	Anyway          Relocated        `json:"anyway"`
+	NoLongerMoved   []Pod            `json:"noLongerMoved"`
+	IdleRelocations []IdleRelocation `json:"idleRelocations"`
 	// PlacedFirst holds the workloads that had no pods, and were given some before the change.
 	PlacedFirst     []Rollout      `json:"placedFirst"`
 	Evicted         []Eviction     `json:"evicted"`
@@ -68,6 +75,7 @@ func (o *Outcome) Harmful() bool {
 		evictsHarmfully = o.drainHarms()
 	}
 	return evictsHarmfully || len(o.Preempted)+len(o.Overruled) > 0 || o.StuckHarmfully() ||
+		slices.ContainsFunc(o.Moves, Move.Harmful) || slices.ContainsFunc(o.IdleRelocations, IdleRelocation.Futile) ||
 		len(o.CannotReturn)+len(o.NodesLost)+len(o.Loops)+len(o.LoseTolerations)+len(o.NeedRender) > 0 ||
 		len(o.Refused)+len(o.Orphans)+o.Confined() > 0 || slices.ContainsFunc(o.Gates, GateEffect.Harmful) ||
 		len(o.NeverReady)+len(o.OpenMoves) > 0 || slices.ContainsFunc(o.Drifted, Drift.Harmful) ||
@@ -104,8 +112,13 @@ type Eviction struct {
 	Pod
 	AfterSeconds int64 `json:"afterSeconds"`
 	// Estimate is set when the clock started before the change, at a time that no object records.
-	Estimate    bool        `json:"estimate"`
-	Cause       string      `json:"cause"`
+	Estimate bool   `json:"estimate"`
+	Cause    string `json:"cause"`
+	Successor
+}
+
+// Successor is what becomes of the pod that is made for one that goes.
+type Successor struct {
 	Replacement Replacement `json:"replacement"`
 	// ReplacementNode is a likely node, and ReplacementPool the NodePool, or ReplacementGroup the node group, that could add one.
 	ReplacementNode  string `json:"replacementNode,omitempty"`
@@ -126,10 +139,12 @@ type Stuck struct {
 	Pod
 	Type    StuckType `json:"type"`
 	Message string    `json:"message"`
-	// Harm is set if the change evicted the pod, or if a successor waits for it to go.
+	// Harm is set if the change evicted the pod, if a successor waits for it to go, or if it stays until somebody acts.
 	Harm bool `json:"harm"`
+	// Relocation is the one that cannot move the pod, if Type is its reason.
+	Relocation string `json:"relocation,omitempty"`
 
-	// The rest is for a drain. Budgets are those that cover the pod, Fix is what would free it, and Command does that.
+	// Budgets are those that cover the pod, Fix is what would free it, and Command does that.
 	Budgets []cluster.Ref `json:"budgets,omitempty"`
 	Fix     string        `json:"fix,omitempty"`
 	Command string        `json:"command,omitempty"`
@@ -137,7 +152,7 @@ type Stuck struct {
 	Later bool `json:"later,omitempty"`
 }
 
-// StuckType is what keeps a pod. For a drain it is an engine.ObstacleType.
+// StuckType is what keeps a pod. For a drain it is an engine.ObstacleType, and for a Relocation a v1alpha1.StuckType.
 type StuckType string
 
 // StuckTerminating is a deleted pod that its kubelet cannot end.

@@ -43,7 +43,7 @@ func (r *run) reportPods() {
 		return cmp.Or(cmp.Compare(a.AfterSeconds, b.AfterSeconds), byWorkload(a.Pod, b.Pod))
 	})
 	for _, l := range r.losses {
-		if r.findReplacement(l); l.preemptor == nil {
+		if l.Successor = r.successorOf(l.pod); l.preemptor == nil {
 			o.Evicted = append(o.Evicted, l.Eviction)
 		} else {
 			o.Preempted = append(o.Preempted, Preemption{l.Eviction, l.preemptor.Workload.Ref})
@@ -64,20 +64,21 @@ func (r *run) reportPods() {
 	r.findLoops()
 }
 
-func (r *run) findReplacement(l *loss) {
-	w, last := l.pod.Workload, lastSuccessor(l.pod)
-	if l.Replacement = placeOf(last); l.Replacement == None {
-		l.WhyNone = r.whyNone(last)
-		return
+func (r *run) successorOf(p *engine.Pod) (s Successor) {
+	w, last := p.Workload, lastSuccessor(p)
+	if s.Replacement = placeOf(last); s.Replacement == None {
+		s.WhyNone = r.whyNone(last)
+		return s
 	}
-	l.ReplacementNode = last.Node
-	l.ReplacementPool, l.ReplacementGroup = last.Pool.Names()
-	if l.pod.Owner.Kind == cluster.KindJob {
+	s.ReplacementNode = last.Node
+	s.ReplacementPool, s.ReplacementGroup = last.Pool.Names()
+	if p.Owner.Kind == cluster.KindJob {
 		r.note(gap.Unmodelled("%s: an evicted pod may count against backoffLimit, and a failed Job makes no replacement", w))
 	}
 	if w.Inferred {
 		r.note(gap.Missing("%s was not read, so its replacements are taken to be like its pods", w))
 	}
+	return s
 }
 
 func (r *run) whyNone(p *engine.Pod) string {

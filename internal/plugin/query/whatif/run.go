@@ -53,6 +53,10 @@ type run struct {
 	stopped map[cluster.Ref]int
 	// started holds the pods that were created or sent to a node, and terminated those that were deleted.
 	started, terminated []*engine.Pod
+
+	// relocator is nil if no Relocation is played. failedMoves says why a workload's move is given up.
+	relocator   *engine.Relocator
+	failedMoves map[*engine.Workload]string
 }
 
 // loss is a pod that is evicted or preempted.
@@ -69,6 +73,7 @@ func newRun(c Cluster) *run {
 	return &run{
 		indexedCluster: indexedCluster{Cluster: c}, gaps: map[gap.Gap]bool{}, lost: map[*engine.Pod]bool{},
 		created: map[cluster.Ref][]*engine.Pod{}, stopped: map[cluster.Ref]int{}, outdated: map[*engine.Pod]bool{},
+		failedMoves: map[*engine.Workload]string{},
 	}
 }
 
@@ -106,6 +111,8 @@ func (r *run) observe(e engine.Event) {
 			r.stopped[p.Workload.Ref]++
 			r.outdated[p] = true
 		}
+	case engine.MoveFailed:
+		r.moveFailed(e)
 	case engine.PodProtected:
 		r.outcome.Protected = append(r.outcome.Protected, podOf(p))
 	case engine.PodLeaving:
@@ -119,7 +126,7 @@ func (r *run) observe(e engine.Event) {
 func (r *run) podCreated(p, predecessor *engine.Pod) {
 	w := p.Workload
 	r.started = append(r.started, p)
-	if isReplacement := predecessor != nil && (predecessor.Made || r.lost[predecessor]); !isReplacement {
+	if isReplacement := predecessor != nil && (predecessor.Made || predecessor.Released() || r.lost[predecessor]); !isReplacement {
 		r.created[w.Ref] = append(r.created[w.Ref], p)
 	}
 }
@@ -130,9 +137,13 @@ func (r *run) podEvicted(e engine.Event) {
 		// It never ran before the change. What counts is what becomes of its last successor.
 		return
 	}
+	r.lost[p], r.terminated = true, append(r.terminated, p)
+	if e.Cause.Type == engine.ByRelocation {
+		return
+	}
 	l := &loss{pod: p, preemptor: e.Cause.Preemptor, cause: e.Cause.Type, wasHealthy: p.Ready}
 	l.Eviction = Eviction{Pod: podOf(p), AfterSeconds: int64(e.At / time.Second), Estimate: e.Cause.Estimate, Cause: r.describe(e.Cause)}
-	r.losses, r.lost[p], r.terminated = append(r.losses, l), true, append(r.terminated, p)
+	r.losses = append(r.losses, l)
 }
 
 func podOf(p *engine.Pod) Pod {

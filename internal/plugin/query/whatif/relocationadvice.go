@@ -1,0 +1,132 @@
+package whatif
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/core/cluster"
+	"tollgate.dev/tollgate/internal/core/disruption"
+	"tollgate.dev/tollgate/internal/core/relocation"
+	"tollgate.dev/tollgate/internal/plugin/engine"
+)
+
+// RelocationInstead is a Relocation that was played, and that moves the pods which a drain or the change would harm.
+type RelocationInstead struct {
+	// Workloads are those that it spares.
+	Workloads []cluster.Ref        `json:"workloads"`
+	Manifest  *v1alpha1.Relocation `json:"manifest"`
+	// Commands cordon the nodes and create it. They wait for it too, unless some pod would stay.
+	Commands []string `json:"commands"`
+	Relocated
+}
+
+// harmlessMoves returns, by pod, the Relocation that moves it at no cost.
+func (r *run) harmlessMoves() map[Pod]string {
+	by := map[Pod]string{}
+	for _, m := range r.relocated().Moves {
+		if !m.Harmful() {
+			by[m.Pod] = m.Relocation
+		}
+	}
+	for _, p := range r.terminated {
+		if !p.Gone {
+			delete(by, podOf(p))
+		}
+	}
+	return by
+}
+
+// adviseRelocation is for the pods that hang a drain, or whose eviction takes their workload down.
+func (d *drain) adviseRelocation(c *comparison) {
+	o := &c.outcome
+	down, harmed := map[cluster.Ref]*Downtime{}, []Pod{}
+	for i, w := range o.Drain.Down {
+		down[w.Ref] = &o.Drain.Down[i]
+	}
+	for _, l := range c.losses {
+		if down[l.Workload] != nil {
+			harmed = append(harmed, l.Pod)
+		}
+	}
+	if len(harmed) > 0 && c.relocates() {
+		standing := c.rehearseMoves(c.Cluster, c.acting()).harmlessMoves()
+		harmed = slices.DeleteFunc(harmed, func(p Pod) bool {
+			if standing[p] != "" {
+				down[p.Workload].Outruns = standing[p]
+			}
+			return standing[p] != ""
+		})
+	}
+	for _, s := range o.Stuck {
+		if s.Type == StuckType(engine.BudgetExhausted) {
+			harmed = append(harmed, s.Pod)
+		}
+	}
+	// A Relocation would move more pods than such a drain is meant to.
+	if selector := d.options.PodSelector; selector == nil || selector.Empty() {
+		o.RelocationInstead = c.offerRelocation(slices.Sorted(slices.Values(d.names)), harmed)
+	}
+}
+
+// adviseRelocation offers one beside a drain, if it would move every pod for which a budget is breached.
+func (c *comparison) adviseRelocation(nodes []string) {
+	var harmed []Pod
+	workloads := map[cluster.Ref]bool{}
+	for _, budget := range c.Budgets {
+		if !slices.ContainsFunc(c.outcome.BudgetsBreached, func(b Breach) bool { return b.Ref == budget.Ref }) {
+			continue
+		}
+		covers, _ := disruption.Covers(budget) // It has been found breached.
+		for _, l := range c.losses {
+			if covers(l.pod.Pod) {
+				harmed, workloads[l.Workload] = append(harmed, l.Pod), true
+			}
+		}
+	}
+	if offer := c.offerRelocation(nodes, harmed); offer != nil && len(offer.Workloads) == len(workloads) {
+		c.outcome.RelocationInstead = offer
+	}
+}
+
+// offerRelocation plays one that empties some nodes once they are cordoned. It returns nil if that spares no workload its harm.
+func (c *comparison) offerRelocation(nodes []string, harmed []Pod) *RelocationInstead {
+	before := c.before.Cluster
+	if len(harmed) == 0 || before.controllerFault() != nil {
+		return nil
+	}
+	spec := v1alpha1.RelocationSpec{
+		NodeSelector: relocation.SelectNodes(nodes, before.Nodes),
+		When:         v1alpha1.RelocationCauses{Taints: []v1alpha1.GuardedTaint{{Key: corev1.TaintNodeUnschedulable}}},
+	}
+	otherCordon := func(n *corev1.Node) bool { return n.Spec.Unschedulable && !slices.Contains(nodes, n.Name) }
+	if spec.NodeSelector == nil && slices.ContainsFunc(before.Nodes, otherCordon) {
+		return nil
+	}
+	name := "empty-cordoned-nodes"
+	if len(nodes) == 1 && spec.NodeSelector != nil {
+		name = "empty-" + nodes[0]
+	}
+	object := relocation.Offer(name, spec, before.Relocations)
+	r := c.rehearseMoves(before.Cordon(nodes, true), slices.Insert(before.acting(), 0, relocation.New(object)))
+	moved, spared := r.harmlessMoves(), map[cluster.Ref]bool{}
+	for _, p := range harmed {
+		others, seen := spared[p.Workload]
+		spared[p.Workload] = moved[p] != "" && (others || !seen)
+	}
+	if maps.DeleteFunc(spared, func(_ cluster.Ref, all bool) bool { return !all }); len(spared) == 0 {
+		return nil
+	}
+	offer := &RelocationInstead{Workloads: slices.SortedFunc(maps.Keys(spared), cluster.Ref.Compare), Manifest: object, Relocated: r.relocated()}
+	offer.Moves = slices.DeleteFunc(offer.Moves, func(m Move) bool { return !slices.Contains(nodes, m.Node) })
+	offer.Stuck = slices.DeleteFunc(offer.Stuck, func(s Stuck) bool { return s.Relocation != object.Name || s.GoesWithNode() })
+	// The cordon comes first, or the Relocation would be settled before it has begun.
+	cordon := disruption.ShellLine(append([]string{"kubectl", "cordon"}, choosing(nodes, before.Nodes)...)...)
+	offer.Commands = []string{cordon + " && " + relocation.CreateCommand(object)}
+	if !slices.ContainsFunc(offer.Stuck, func(s Stuck) bool { return s.Harm }) {
+		offer.Commands = append(offer.Commands, relocation.WaitCommand(object))
+	}
+	return offer
+}
