@@ -54,7 +54,7 @@ func (c *Cluster) adopt(w *Workload) {
 			c.addSelectors(source.Template)
 		}
 		switch {
-		case p.Active() && isReleased(w.Workload, source):
+		case p.Active() && source.ReleasedFrom != "":
 			p.released = true
 			c.activate(p)
 		case p.Active():
@@ -76,7 +76,7 @@ func (w *Workload) ActivePods() []*Pod {
 func (w *Workload) CurrentPods() []*cluster.Pod {
 	if w.unadopted {
 		return slices.DeleteFunc(slices.Clone(w.Pods), func(pod *cluster.Pod) bool {
-			return pod.Finished() || pod.Terminating || isReleased(w.Workload, pod)
+			return pod.Finished() || pod.Terminating || pod.ReleasedFrom != ""
 		})
 	}
 	pods := make([]*cluster.Pod, len(w.active))

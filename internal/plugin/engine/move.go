@@ -119,6 +119,7 @@ func (r *Relocator) fail(m *Move, why string) {
 		p.released, p.Successor = false, nil
 		p.joinWorkload()
 		c.setTemplate(p, new(m.template.WithoutAnnotations(v1alpha1.RelocatingAnnotation)))
+		p.ReleasedFrom = ""
 		w.unreplaced = without(without(w.unreplaced, p), next)
 		c.markDirty(w)
 	}
@@ -142,14 +143,9 @@ func (c *Cluster) setTemplate(p *Pod, template *cluster.Template) {
 	c.queue.neighboursLeft = true
 }
 
-// isReleased reports whether the input has a pod as being moved. Without its workload, it is a bare pod like any other.
-func isReleased(w *cluster.Workload, pod *cluster.Pod) bool {
-	return relocation.IsReleased(pod) && w.Kind != cluster.KindPod
-}
-
 func (r *Relocator) releasedPods() (pods []*Pod) {
 	for _, pod := range r.cluster.Snapshot.Pods {
-		if relocation.IsReleased(pod) {
+		if pod.ReleasedFrom != "" {
 			if p := r.cluster.PodOf(pod); p != nil && p.released && p.Active() {
 				pods = append(pods, p)
 			}
