@@ -25,6 +25,9 @@ type Cluster struct {
 	// MembersOf yields a workload's pods as they are now.
 	MembersOf    func(*cluster.Workload) iter.Seq[disruption.Member]
 	BudgetStatus func(*cluster.Budget) disruption.Status
+
+	// unsettledBy holds, for one plan, what keeps all the pods that a workload has of one owner.
+	unsettledBy map[siblings]*Obstacle
 }
 
 // NewCluster prepares a snapshot in which nothing changes.

@@ -20,7 +20,7 @@ type verdict struct {
 }
 
 func (c *Cluster) judge(r *Relocation, s Subject) verdict {
-	if o := cmp.Or(c.immovable(r, s), c.rollingOut(s)); o != nil {
+	if o := cmp.Or(c.immovable(r, s), c.unsettled(s)); o != nil {
 		return verdict{obstacle: o}
 	}
 	if refusal := c.preview(s).Refusal; refusal != "" {

@@ -74,6 +74,7 @@ func (c *Cluster) PlanAmong(relocations []*Relocation, inFlight []Move, pods []*
 }
 
 func (c *Cluster) plan(relocations []*Relocation, inFlight []Move, visit func(*planner, *Plan)) []Plan {
+	c.unsettledBy = map[siblings]*Obstacle{}
 	p := planner{
 		Cluster: c, moving: map[*cluster.Pod]bool{}, byRelocation: map[string]int{},
 		byWorkload: map[cluster.Ref]int{}, evicting: map[cluster.Ref]bool{},

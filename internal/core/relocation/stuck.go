@@ -1,6 +1,7 @@
 package relocation
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -59,7 +60,21 @@ func (c *Cluster) immovable(r *Relocation, s Subject) *Obstacle {
 	if retries := c.controller(s).Retries; pod.Owner.Kind == cluster.KindJob && retries != nil && *retries < 1 {
 		return &Obstacle{v1alpha1.StuckJob, "its Job has no retry left, and would fail", "wait for it, or raise the Job's backoffLimit"}
 	}
-	return c.backedOff(s)
+	return nil
+}
+
+type siblings struct {
+	workload *cluster.Workload
+	owner    cluster.Ref
+}
+
+// unsettled returns a back-off or a rollout. Finding either takes a look at each of the workload's pods, so that is done once.
+func (c *Cluster) unsettled(s Subject) *Obstacle {
+	key := siblings{s.Workload, s.Pod.Owner}
+	if _, known := c.unsettledBy[key]; !known {
+		c.unsettledBy[key] = cmp.Or(c.backedOff(s), c.rollingOut(s))
+	}
+	return c.unsettledBy[key]
 }
 
 // OptedOut says how a pod has asked to be left alone, or is nil.
