@@ -18,7 +18,8 @@ type Pod struct {
 	Name      string
 	// Owner is the pod's controller, or the zero Ref.
 	Owner Ref
-	// ReleasedFrom names the ReplicaSet that a Relocation has taken the pod out of. Such a pod serves, and is no replica.
+	// ReleasedFrom names the ReplicaSet that a Relocation has taken the pod out of, or its Deployment once that is gone.
+	// Such a pod serves, and is no replica.
 	ReleasedFrom string
 	Template     *Template
 	// Resources is nil for a stored pod.
@@ -67,13 +68,8 @@ func NewPod(pod *corev1.Pod) *Pod {
 		Created:     pod.CreationTimestamp.Time,
 		Finalizers:  pod.Finalizers,
 	}
-	if _, annotated := pod.Annotations[v1alpha1.RelocatingAnnotation]; annotated && (p.Owner == Ref{} || p.Owner.Kind == KindDeployment) {
-		// A copy of the pod may have the annotation, but has no such owner.
-		for _, owner := range pod.OwnerReferences {
-			if workload.KindOf(owner.APIVersion, owner.Kind) == KindReplicaSet {
-				p.ReleasedFrom = owner.Name
-			}
-		}
+	if p.Owner == (Ref{}) || p.Owner.Kind == KindDeployment {
+		p.ReleasedFrom = releasedFrom(&pod.ObjectMeta, p.Owner)
 	}
 	if p.Node == "" {
 		p.Nominated = pod.Status.NominatedNodeName
@@ -124,6 +120,21 @@ func (p *Pod) RevisionHash() string { return p.Template.Labels[appsv1.Controller
 
 // Finished reports whether the pod has ended, and so takes no room.
 func (p *Pod) Finished() bool { return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed }
+
+// releasedFrom wants two of three signs: the annotation, a Deployment as controller, and a ReplicaSet as a plain owner. Each
+// can be lost, and a copy of the pod may have the first.
+func releasedFrom(meta *metav1.ObjectMeta, deployment Ref) string {
+	_, annotated := meta.Annotations[v1alpha1.RelocatingAnnotation]
+	for _, owner := range meta.OwnerReferences {
+		if (annotated || deployment != Ref{}) && workload.KindOf(owner.APIVersion, owner.Kind) == KindReplicaSet {
+			return owner.Name
+		}
+	}
+	if annotated {
+		return deployment.Name
+	}
+	return ""
+}
 
 func ownerOf(meta *metav1.ObjectMeta) Ref {
 	owner := metav1.GetControllerOfNoCopy(meta)

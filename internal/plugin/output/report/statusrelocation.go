@@ -115,7 +115,8 @@ func (p *page) openMove(m relocation.OpenMove, abandoned string) {
 	case m.Finish != "":
 		step("it has ended; to finish the move:", m.Finish)
 	case m.Undo == "":
-		p.paragraph(bullet(4), plain, "the move cannot be undone; once its replacement is Ready, ask again for the command that finishes it")
+		p.paragraph(bullet(4), plain, "it cannot be given back safely; once its Deployment has all replicas Ready, ask again for the command "+
+			"that finishes the move")
 	}
 	if m.Undo != "" && m.Finish != "" {
 		step("or, to give it back to its ReplicaSet:", m.Undo)

@@ -109,8 +109,8 @@ func (s *builder) whyAbandoned(m relocation.OpenMove, now time.Time) string {
 		return "Tollgate is not installed"
 	case s.Webhook.State == NotAnswering:
 		return "the controller does not answer"
-	case m.Undo == "":
-		return "its annotation " + v1alpha1.RelocatingAnnotation + " cannot be read"
+	case m.Relocation == "":
+		return "its annotation " + v1alpha1.RelocatingAnnotation + " is missing or cannot be read"
 	case i < 0 && s.snapshot.Live && !s.snapshot.Lacks("", cluster.Relocations):
 		return "Relocation " + m.Relocation + " is gone"
 	case i < 0:
