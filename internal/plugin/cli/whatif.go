@@ -146,7 +146,7 @@ func (c *whatIfCommand) read(ctx context.Context) (whatif.Cluster, error) {
 	}
 
 	if c.uninstalls {
-		c.openMoves = relocation.OpenMoves(in.snapshot.Workloads())
+		c.openMoves = relocation.OpenMoves(in.snapshot, in.snapshot.Workloads())
 	}
 	c.settings.NoNodeWebhooks = c.settings.NoNodeWebhooks || in.lacksNodeWebhooks(ctx)
 	now := whatif.Cluster{Snapshot: *in.snapshot, Settings: c.settings, Tollgate: c.usesTollgate}

@@ -59,7 +59,7 @@ func (s *builder) addRelocations(workloads []*cluster.Workload, now time.Time) {
 		s.addRelocation(r, released[r.Name])
 	}
 	var abandoned []Move
-	for _, open := range relocation.OpenMoves(workloads) {
+	for _, open := range relocation.OpenMoves(s.snapshot, workloads) {
 		m := Move{open, s.whyAbandoned(open, now)}
 		if s.Moves = append(s.Moves, m); m.Abandoned != "" {
 			abandoned = append(abandoned, m)
