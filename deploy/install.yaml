@@ -1865,6 +1865,115 @@ spec:
                 description: moved counts the moves that were completed.
                 format: int32
                 type: integer
+              moves:
+                description: moves lists the moves in flight. Each is written here
+                  before it begins, so that a new leader goes on with it.
+                items:
+                  description: PodMove is a move in flight.
+                  properties:
+                    before:
+                      description: before describes the workload's pods as the move
+                        began.
+                      properties:
+                        newest:
+                          description: newest is when the youngest of them was created.
+                          format: date-time
+                          type: string
+                        newestUIDs:
+                          description: newestUIDs holds the first characters of the
+                            UIDs of those that were created in that second.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        ready:
+                          description: ready counts the other replicas that were Ready.
+                          format: int32
+                          type: integer
+                        unready:
+                          description: unready counts those that were not. The move
+                            does not wait for them.
+                          format: int32
+                          type: integer
+                      required:
+                      - newest
+                      type: object
+                    method:
+                      description: method is StartFirst or EvictFirst.
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    node:
+                      description: node is the one that the pod leaves.
+                      type: string
+                    owner:
+                      description: owner makes the replacement.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - uid
+                      type: object
+                    since:
+                      format: date-time
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                    workload:
+                      description: workload is the Deployment of an owner that has
+                        one, and otherwise the owner.
+                      properties:
+                        apiVersion:
+                          type: string
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      - uid
+                      type: object
+                  required:
+                  - before
+                  - method
+                  - name
+                  - namespace
+                  - node
+                  - owner
+                  - since
+                  - uid
+                  - workload
+                  type: object
+                maxItems: 500
+                type: array
+                x-kubernetes-list-type: atomic
               remaining:
                 description: |-
                   remaining counts the pods that have yet to leave, with those in flight and those that are stuck.

@@ -91,10 +91,21 @@ const (
 	ReasonTaintConflict     = "TaintConflict"
 	ReasonNotCompiled       = "NotCompiled"
 	ReasonDeadlock          = "Deadlock"
+	ReasonDisabled          = "Disabled"
+	ReasonForbidden         = "Forbidden"
+	ReasonUnreadable        = "Unreadable"
+	ReasonPaused            = "Paused"
 )
 
 // Reasons of the Stalled condition.
 const (
 	ReasonNodesStuck = "NodesStuck"
+	ReasonPodsStuck  = "PodsStuck"
 	ReasonNoneStuck  = "NoneStuck"
+)
+
+// Reasons of the Settled condition.
+const (
+	ReasonNoneRemain = "NoneRemain"
+	ReasonPodsRemain = "PodsRemain"
 )

@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Relocation moves each running pod whose next pod could not use its node, and starts the new pod first
@@ -175,6 +176,54 @@ type RelocationStatus struct {
 	// stuckCount counts the remaining pods that cannot move now.
 	// +optional
 	StuckCount int32 `json:"stuckCount"`
+
+	// moves lists the moves in flight. Each is written here before it begins, so that a new leader goes on with it.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=500
+	Moves []PodMove `json:"moves,omitempty"`
+}
+
+// PodMove is a move in flight.
+type PodMove struct {
+	Namespace string    `json:"namespace"`
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid"`
+	// node is the one that the pod leaves.
+	Node string `json:"node"`
+	// method is StartFirst or EvictFirst.
+	Method MoveMethod  `json:"method"`
+	Since  metav1.Time `json:"since"`
+	// owner makes the replacement.
+	Owner MoveOwner `json:"owner"`
+	// workload is the Deployment of an owner that has one, and otherwise the owner.
+	Workload MoveOwner `json:"workload"`
+	// before describes the workload's pods as the move began.
+	Before PodsBefore `json:"before"`
+}
+
+// MoveOwner is a controller in the pod's namespace.
+type MoveOwner struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Name       string    `json:"name"`
+	UID        types.UID `json:"uid"`
+}
+
+// PodsBefore tells a replacement from the pods that were there, without comparing two clocks.
+type PodsBefore struct {
+	// newest is when the youngest of them was created.
+	Newest metav1.Time `json:"newest"`
+	// newestUIDs holds the first characters of the UIDs of those that were created in that second.
+	// +optional
+	// +listType=atomic
+	NewestUIDs []string `json:"newestUIDs,omitempty"`
+	// ready counts the other replicas that were Ready.
+	// +optional
+	Ready int32 `json:"ready,omitempty"`
+	// unready counts those that were not. The move does not wait for them.
+	// +optional
+	Unready int32 `json:"unready,omitempty"`
 }
 
 // StuckPod is a pod that stays, with the reason and the remedy.

@@ -50,9 +50,13 @@ func transform[T any](slim func(*T)) toolscache.TransformFunc {
 }
 
 func slimPod(pod *corev1.Pod) {
-	annotations := cluster.PlacementAnnotations(pod.Annotations)
+	t := cluster.NewTemplate(&pod.ObjectMeta, &pod.Spec)
+	annotations := t.Annotations
 	if delay, ok := pod.Annotations[gate.PodScaleUpDelay]; ok {
 		annotations = labels.Merge(annotations, labels.Set{gate.PodScaleUpDelay: delay})
+	}
+	if t.OptOut != "" {
+		annotations = labels.Merge(annotations, labels.Set{t.OptOut: pod.Annotations[t.OptOut]})
 	}
 	pod.ObjectMeta = metav1.ObjectMeta{
 		Namespace:         pod.Namespace,
@@ -65,7 +69,7 @@ func slimPod(pod *corev1.Pod) {
 		Annotations:       annotations,
 		OwnerReferences:   pod.OwnerReferences,
 	}
-	pod.Spec = slimSpec(&pod.Spec)
+	pod.Spec = slimSpec(&pod.Spec, &t)
 	pod.Status = corev1.PodStatus{
 		Phase: pod.Status.Phase,
 		Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
@@ -75,8 +79,7 @@ func slimPod(pod *corev1.Pod) {
 }
 
 // slimSpec keeps what cluster.NewTemplate reads, with one container that asks for the total.
-func slimSpec(spec *corev1.PodSpec) corev1.PodSpec {
-	t := cluster.NewTemplate(&metav1.ObjectMeta{}, spec)
+func slimSpec(spec *corev1.PodSpec, t *cluster.Template) corev1.PodSpec {
 	slim := corev1.PodSpec{
 		NodeName:                  spec.NodeName,
 		Tolerations:               spec.Tolerations,
@@ -87,15 +90,30 @@ func slimSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		SchedulingGates:           spec.SchedulingGates,
 		ResourceClaims:            spec.ResourceClaims,
 		Priority:                  spec.Priority,
+		PriorityClassName:         spec.PriorityClassName,
+		ActiveDeadlineSeconds:     spec.ActiveDeadlineSeconds,
+		SchedulingGroup:           spec.SchedulingGroup,
 		Volumes:                   t.Volumes,
+	}
+	if t.LocalData {
+		// A volume without a source is an emptyDir on disk.
+		slim.Volumes = append(slim.Volumes, corev1.Volume{})
 	}
 	if len(t.Requests) > 0 || len(t.HostPorts) > 0 {
 		slim.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: t.Requests}, Ports: t.HostPorts}}
+		if limits := t.Sizing.Limits(); len(limits) > 0 {
+			slim.Containers[0].Resources.Limits = limits
+		}
 	}
 	return slim
 }
 
 func slimNode(node *corev1.Node) {
 	node.ManagedFields = nil
-	node.Status = corev1.NodeStatus{Allocatable: node.Status.Allocatable, Conditions: node.Status.Conditions}
+	status := node.Status
+	node.Status = corev1.NodeStatus{Allocatable: status.Allocatable, Conditions: status.Conditions, DeclaredFeatures: status.DeclaredFeatures}
+	if node.Labels[cluster.NodePoolLabel] != "" {
+		// It counts against the pool's limits.
+		node.Status.Capacity = status.Capacity
+	}
 }

@@ -31,6 +31,8 @@ func (f *siblingIndex) slim(pod *corev1.Pod) {
 		share(&pod.Annotations, sibling.Annotations)
 		share(&pod.OwnerReferences, sibling.OwnerReferences)
 		share(&pod.Spec.Containers, sibling.Spec.Containers)
+		share(&pod.Spec.Volumes, sibling.Spec.Volumes)
+		share(&pod.Spec.PriorityClassName, sibling.Spec.PriorityClassName)
 		share(&pod.Spec.Tolerations, sibling.Spec.Tolerations)
 		share(&pod.Spec.NodeSelector, sibling.Spec.NodeSelector)
 		share(&pod.Spec.Affinity, sibling.Spec.Affinity)

@@ -29,7 +29,28 @@ type Metrics struct {
 	GateNodes           *prometheus.GaugeVec
 	GateReleaseDuration *prometheus.HistogramVec
 	GateTimeouts        *prometheus.CounterVec
+
+	RelocationMoves     *prometheus.CounterVec
+	RelocationRemaining *prometheus.GaugeVec
+	RelocationInFlight  *prometheus.GaugeVec
+	RelocationStuck     *prometheus.GaugeVec
 }
+
+// ForgetRelocation drops the series of a Relocation that is gone.
+func (m *Metrics) ForgetRelocation(name string) {
+	of := prometheus.Labels{"relocation": name}
+	m.RelocationMoves.DeletePartialMatch(of)
+	m.RelocationRemaining.Delete(of)
+	m.RelocationInFlight.Delete(of)
+	m.RelocationStuck.DeletePartialMatch(of)
+}
+
+// The values of RelocationMoves' label result.
+const (
+	MoveCompleted = "completed"
+	MoveFailed    = "failed"
+	MoveCancelled = "cancelled"
+)
 
 // ForgetGate drops the series of a gate that is gone.
 func (m *Metrics) ForgetGate(name string) {
@@ -148,6 +169,23 @@ func New(registry prometheus.Registerer) *Metrics {
 			Name: "tollgate_gate_timeouts_total",
 			Help: "Nodes that a gate held until its timeout.",
 		}, []string{"gate"}),
+
+		RelocationMoves: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "tollgate_relocation_moves_total",
+			Help: "Moves that have ended, by method (StartFirst, EvictFirst) and result (completed, failed, cancelled).",
+		}, []string{"relocation", "method", "result"}),
+		RelocationRemaining: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tollgate_relocation_remaining_pods",
+			Help: "Pods that have yet to leave their node.",
+		}, []string{"relocation"}),
+		RelocationInFlight: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tollgate_relocation_moves_in_flight",
+			Help: "Moves that have begun and not ended.",
+		}, []string{"relocation"}),
+		RelocationStuck: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tollgate_relocation_stuck_pods",
+			Help: "Remaining pods that cannot move now, by the type of reason.",
+		}, []string{"relocation", "type"}),
 	}
 	for _, webhook := range []string{"pods", "workloads", "taints", "gates", "notices", "replicas"} {
 		m.AdmissionRequests.WithLabelValues(webhook, "error")

@@ -27,6 +27,7 @@ import (
 	"tollgate.dev/tollgate/internal/controller/keys"
 	"tollgate.dev/tollgate/internal/controller/metrics"
 	"tollgate.dev/tollgate/internal/controller/reconciler"
+	"tollgate.dev/tollgate/internal/controller/reconcilers/relocation"
 	"tollgate.dev/tollgate/internal/controller/replica"
 	"tollgate.dev/tollgate/internal/controller/tolerations/daemonset"
 	"tollgate.dev/tollgate/internal/controller/tolerations/protect"
@@ -131,7 +132,7 @@ func runManager(ctx context.Context, o Options, api *apiServer, health *probes) 
 		mgr.Add(certificates),
 		mgr.Add(server),
 		mgr.Add(replicas),
-		addReconcilers(ctx, mgr, o, protector.DaemonSets, reconciler.Env{
+		addReconcilers(ctx, mgr, o, relocation.Clients{Typed: api.clientset, Dynamic: dynamicClient}, protector.DaemonSets, reconciler.Env{
 			Client:  mgr.GetClient(),
 			Live:    mgr.GetAPIReader(),
 			Cache:   clusterCache,

@@ -11,16 +11,19 @@ import (
 	"tollgate.dev/tollgate/internal/controller/reconcilers/nodegate"
 	"tollgate.dev/tollgate/internal/controller/reconcilers/placementpolicy"
 	"tollgate.dev/tollgate/internal/controller/reconcilers/pod"
+	"tollgate.dev/tollgate/internal/controller/reconcilers/relocation"
 	"tollgate.dev/tollgate/internal/controller/reconcilers/taintguard"
 	inplace "tollgate.dev/tollgate/internal/controller/tolerations/daemonset"
 )
 
-func addReconcilers(ctx context.Context, mgr manager.Manager, o Options, updater *inplace.Updater, env reconciler.Env) (err error) {
+func addReconcilers(
+	ctx context.Context, mgr manager.Manager, o Options, api relocation.Clients, updater *inplace.Updater, env reconciler.Env,
+) (err error) {
 	if env.Pods, err = reconciler.NewPodStore(ctx, mgr); err != nil {
 		return err
 	}
 	err = errors.Join(placementpolicy.Register(mgr, env), pod.Register(ctx, mgr, env, o.BackgroundRate),
-		daemonset.Register(mgr, env, updater))
+		daemonset.Register(mgr, env, updater), relocation.Register(ctx, mgr, env, api, o.Relocation))
 	if o.Guards {
 		err = errors.Join(err, taintguard.Register(mgr, env))
 	}

@@ -2,6 +2,7 @@ package tolerationpatch
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tollgate.dev/tollgate/internal/core/taint"
@@ -39,6 +42,26 @@ func Rehearse(
 		return err
 	}
 	return sideEffects(&stored, rehearsed, nil, annotations)
+}
+
+// RehearseMetadata is Rehearse for a strategic merge patch to a pod's labels, annotations and owners. The pod is a stored one, whole.
+func RehearseMetadata(ctx context.Context, c client.Writer, stored *corev1.Pod, patch []byte, ignored ...string) error {
+	before, err := json.Marshal(stored)
+	if err != nil {
+		return err
+	}
+	after, err := strategicpatch.StrategicMergePatch(before, patch, stored)
+	if err != nil {
+		return err
+	}
+	want, rehearsed := &corev1.Pod{}, identity(stored)
+	if err := json.Unmarshal(after, want); err != nil {
+		return err
+	}
+	if err := c.Patch(ctx, rehearsed, client.RawPatch(types.StrategicMergePatchType, patch), client.DryRunAll); err != nil {
+		return err
+	}
+	return sideEffects(want, rehearsed, nil, ignored)
 }
 
 // sideEffects compares a pod with the result of a dry run, apart from what the patch asked for.
