@@ -18,7 +18,8 @@ func TestAnOfferSelectsOnlyItsNodes(t *testing.T) {
 		nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}})
 	}
 	for want, names := range map[string][]string{
-		"pool=old": {"a", "b"}, "kubernetes.io/hostname=host-a": {"a"}, "kubernetes.io/hostname in (host-a,host-c)": {"a", "c"}, "<none>": {"d"},
+		"pool=old": {"a", "b"}, "kubernetes.io/hostname=host-a": {"a"}, "kubernetes.io/hostname in (host-a,host-c)": {"a", "c"},
+		"<none>": {"d"},
 	} {
 		if got := metav1.FormatLabelSelector(SelectNodes(names, nodes)); got != want {
 			t.Errorf("%v: got %s, want %s", names, got, want)

@@ -26,14 +26,17 @@ func newWhatIfApply(streams genericiooptions.IOStreams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply FILE...",
 		Short: "Preview new or changed policies, gates, guards, nodes and workloads",
-		Long: `Preview new or changed policies, gates, guards, namespaces, nodes and workloads.
-The arguments are the change; -f, as everywhere, is the cluster that it is
-made to.`,
+		Long: `Preview new or changed policies, gates, guards, Relocations, namespaces, nodes
+and workloads. The arguments are the change; -f, as everywhere, is the cluster
+that it is made to.`,
 		Example: `  # What would this policy change in the cluster?
   kubectl tollgate what-if apply policy.yaml
 
   # The same for a dump
-  kubectl tollgate what-if apply policy.yaml -f dump/`,
+  kubectl tollgate what-if apply policy.yaml -f dump/
+
+  # Which pods would this Relocation move, and which would stay?
+  kubectl tollgate what-if apply relocation.yaml`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("name the changed files as arguments; -f is for the cluster that they are applied to")

@@ -63,7 +63,9 @@ func (c Cluster) Apply(applied *cluster.Snapshot) Cluster {
 	c.Gates = overlay(c.Gates, applied.Gates, func(g *v1alpha1.NodeGate) cluster.Ref { return cluster.Ref{Name: g.Name} })
 	c.Guards = overlay(c.Guards, applied.Guards, func(g *v1alpha1.TaintGuard) cluster.Ref { return cluster.Ref{Name: g.Name} })
 	c.replacedRelocations = c.Relocations
-	c.Relocations = overlay(c.Relocations, applied.Relocations, func(r *v1alpha1.Relocation) cluster.Ref { return cluster.Ref{Name: r.Name} })
+	c.Relocations = overlay(c.Relocations, applied.Relocations, func(r *v1alpha1.Relocation) cluster.Ref {
+		return cluster.Ref{Name: r.Name}
+	})
 	c.NetworkPolicies = overlay(c.NetworkPolicies, applied.NetworkPolicies, func(p *cluster.NetworkPolicy) cluster.Ref { return p.Ref })
 	c.Profiles = overlay(c.Profiles, applied.Profiles, func(p *cluster.Profile) cluster.Ref {
 		return cluster.Ref{Namespace: p.Namespace, Name: p.Name}

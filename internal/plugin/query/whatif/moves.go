@@ -113,8 +113,8 @@ func (c *comparison) separateMoves() (own Relocated) {
 	}
 	for _, m := range all.Moves {
 		was, found := moved[m.Pod]
-		if anyway[m.Pod] = found && was.Method == m.Method && slices.Equal(was.Costs, m.Costs) && was.Unplaced() == m.Unplaced(); anyway[m.Pod] {
-			o.Anyway.Moves = append(o.Anyway.Moves, m)
+		if found && was.Method == m.Method && slices.Equal(was.Costs, m.Costs) && was.Unplaced() == m.Unplaced() {
+			anyway[m.Pod], o.Anyway.Moves = true, append(o.Anyway.Moves, m)
 		} else {
 			own.Moves = append(own.Moves, m)
 		}

@@ -119,7 +119,8 @@ func (c *comparison) offerRelocation(nodes []string, harmed []Pod) *RelocationIn
 	if maps.DeleteFunc(spared, func(_ cluster.Ref, all bool) bool { return !all }); len(spared) == 0 {
 		return nil
 	}
-	offer := &RelocationInstead{Workloads: slices.SortedFunc(maps.Keys(spared), cluster.Ref.Compare), Manifest: object, Relocated: r.relocated()}
+	offer := &RelocationInstead{Workloads: slices.SortedFunc(maps.Keys(spared), cluster.Ref.Compare), Manifest: object}
+	offer.Relocated = r.relocated()
 	offer.Moves = slices.DeleteFunc(offer.Moves, func(m Move) bool { return !slices.Contains(nodes, m.Node) })
 	offer.Stuck = slices.DeleteFunc(offer.Stuck, func(s Stuck) bool { return s.Relocation != object.Name || s.GoesWithNode() })
 	// The cordon comes first, or the Relocation would be settled before it has begun.
