@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/relocation"
 	"tollgate.dev/tollgate/internal/plugin/query/status"
 )
@@ -29,8 +30,8 @@ func (p *explainPage) relocationStates(relocations []status.Relocation) {
 			progress = "settled: " + number(r.Moved) + " moved"
 		}
 		p.paragraph(indent(4), plain, progress)
-		if r.Evicted > 0 {
-			p.paragraph(indent(4), plain, number(r.Evicted)+" in flight with the old pod evicted already: there is nothing to end by hand")
+		if len(r.EvictedFirst) > 0 {
+			p.paragraph(indent(4), plain, "evicted first, with nothing to end by hand: "+p.firstNames(itemsOf(r.EvictedFirst, cluster.Ref.String)))
 		}
 		p.stuckPods(&r)
 	}
@@ -73,7 +74,8 @@ func (p *explainPage) moveStates(moves []status.Move) {
 	}
 	p.blank()
 	p.paragraph(span{}, bold, "Moves in flight: "+number(len(moves)))
-	p.paragraph(indent(2), plain, "The controller ends these while it runs. Before you undo one, pause its Relocation, or the pod moves again.")
+	p.paragraph(indent(2), plain,
+		"The controller ends these while it runs. Before you undo one, pause its Relocation, or the pod moves again.")
 	for i, m := range moves {
 		if i == maxStatusItems && !p.full {
 			p.paragraph(indent(2), faint, "and "+number(len(moves)-i)+" more; --full shows all")
@@ -88,7 +90,7 @@ func (p *outcomePage) openMoves(moves []relocation.OpenMove) {
 	if len(moves) == 0 {
 		return
 	}
-	p.title("Moves that nobody would end; pause the Relocations and wait, or end them by hand", red)
+	p.title("Moves that nobody would end; delete the Relocations and wait, or end them by hand", red)
 	for _, m := range moves[:p.shown(len(moves))] {
 		p.openMove(m, "")
 	}
@@ -129,10 +131,7 @@ func (p *explainPage) relocationOffer(offer *status.Offer) {
 	if offer == nil {
 		return
 	}
-	names := make([]string, len(offer.Workloads))
-	for i, w := range offer.Workloads {
-		names[i] = w.String()
-	}
+	names := itemsOf(offer.Workloads, cluster.Ref.String)
 	p.list(0, "Instead of replacing pods by hand", bold, []string{
 		"A Relocation moves those of " + p.firstNames(names) + " off the nodes that their placement rules out, within their budgets. " +
 			"It needs the chart value relocation.enabled, and acts on those namespaces until you delete it: " + offer.Command,

@@ -25,10 +25,10 @@ type Relocation struct {
 	Moved     int  `json:"moved"`
 	Remaining int  `json:"remaining"`
 	InFlight  int  `json:"inFlight"`
-	// Evicted counts the moves in flight whose old pod is evicted already, so that there is nothing to end by hand.
-	Evicted    int                 `json:"evicted"`
-	Stuck      []v1alpha1.StuckPod `json:"stuck"`
-	StuckCount int                 `json:"stuckCount"`
+	// EvictedFirst holds the pods of the moves in flight that release none, and so leave nothing to end by hand.
+	EvictedFirst []cluster.Ref       `json:"evictedFirst"`
+	Stuck        []v1alpha1.StuckPod `json:"stuck"`
+	StuckCount   int                 `json:"stuckCount"`
 }
 
 // Move is one whose old pod is released.
@@ -48,15 +48,8 @@ type Offer struct {
 const overdueAfter = time.Minute
 
 func (s *builder) addRelocations(workloads []*cluster.Workload, now time.Time) {
-	released := map[string]int{}
-	for _, pod := range s.snapshot.Pods {
-		if pod.ReleasedFrom != "" && !pod.Terminating {
-			record, _ := relocation.RecordOf(pod.Template.Annotations)
-			released[record.Relocation]++
-		}
-	}
 	for _, r := range s.snapshot.Relocations {
-		s.addRelocation(r, released[r.Name])
+		s.addRelocation(r)
 	}
 	var abandoned []Move
 	for _, open := range relocation.OpenMoves(s.snapshot, workloads) {
@@ -80,7 +73,7 @@ func (s *builder) addRelocations(workloads []*cluster.Workload, now time.Time) {
 	}
 }
 
-func (s *builder) addRelocation(r *v1alpha1.Relocation, released int) {
+func (s *builder) addRelocation(r *v1alpha1.Relocation) {
 	reported := &r.Status
 	holds := func(kind string) bool {
 		c := meta.FindStatusCondition(reported.Conditions, kind)
@@ -93,8 +86,10 @@ func (s *builder) addRelocation(r *v1alpha1.Relocation, released int) {
 		Moved:    int(reported.Moved), Remaining: int(reported.Remaining), InFlight: int(reported.InFlight),
 		Stuck: reported.Stuck, StuckCount: int(reported.StuckCount),
 	}
-	if s.snapshot.Listed["pods"] {
-		state.Evicted = max(state.InFlight-released, 0)
+	for _, m := range reported.Moves {
+		if m.Method == v1alpha1.EvictFirst {
+			state.EvictedFirst = append(state.EvictedFirst, cluster.Ref{Kind: cluster.KindPod, Namespace: m.Namespace, Name: m.Name})
+		}
 	}
 	if state.Stalled && !state.Paused {
 		s.Problems = append(s.Problems, fmt.Sprintf("Relocation %s is stalled: some pods stay until somebody acts", r.Name))
@@ -118,7 +113,7 @@ func (s *builder) whyAbandoned(m relocation.OpenMove, now time.Time) string {
 	}
 	r := s.snapshot.Relocations[i]
 	switch timeout := relocation.New(r).ReadyTimeout; {
-	case meta.IsStatusConditionFalse(r.Status.Conditions, v1alpha1.ConditionReady) && !r.Spec.Paused:
+	case meta.IsStatusConditionFalse(r.Status.Conditions, v1alpha1.ConditionReady):
 		return "Relocation " + r.Name + " is not Ready"
 	case !now.IsZero() && !m.Since.IsZero() && now.Sub(m.Since) > timeout+overdueAfter:
 		return fmt.Sprintf("it began at %s, and the readyTimeout is %s", m.Since.UTC().Format(time.RFC3339), timeout)
