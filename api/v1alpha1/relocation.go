@@ -214,7 +214,8 @@ type MoveOwner struct {
 type PodsBefore struct {
 	// newest is when the youngest of them was created.
 	Newest metav1.Time `json:"newest"`
-	// newestUIDs holds the first characters of the UIDs of those that were created in that second.
+	// newestUIDs holds the first characters of the UIDs of those that were created in that second. If it is empty,
+	// all pods of that second were there.
 	// +optional
 	// +listType=atomic
 	NewestUIDs []string `json:"newestUIDs,omitempty"`

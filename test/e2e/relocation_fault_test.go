@@ -35,7 +35,6 @@ func TestRelocationSurvivesAKillBetweenAnyTwoSteps(t *testing.T) {
 		r.wantMoved(pods)
 		r.wantHistory(pods, fewestReady)
 	}
-	downtime := func(spec *v1alpha1.RelocationSpec) { spec.Allow = []v1alpha1.RelocationCost{v1alpha1.AllowDowntime} }
 	cases := map[string]func(*testing.T, *moveRig, crash){
 		"released": func(_ *testing.T, r *moveRig, crash crash) {
 			r.withDeployment(1).retire().held(1)
@@ -84,7 +83,9 @@ func TestRelocationSurvivesAKillBetweenAnyTwoSteps(t *testing.T) {
 			crash(func() {
 				update(t, r.deployment, func() { r.deployment.Spec.Template.Spec.Containers[0].Image = "example.com/app:2" })
 				r.waitCount("pods of the new version", 1, isNewVersion)
-				r.waitCount("pods of the old ReplicaSet", 0, func(pod *corev1.Pod) bool { return relocation.OwnerOf(pod) == relocation.OwnerOf(&r.first[0]) })
+				r.waitCount("pods of the old ReplicaSet", 0, func(pod *corev1.Pod) bool {
+					return relocation.OwnerOf(pod) == relocation.OwnerOf(&r.first[0])
+				})
 				remove(t, &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: r.first[0].OwnerReferences[0].Name}})
 			})
 			r.waitStuck(v1alpha1.StuckRollout, "runs on until")
@@ -95,7 +96,7 @@ func TestRelocationSurvivesAKillBetweenAnyTwoSteps(t *testing.T) {
 		},
 		"listed and not evicted first": func(_ *testing.T, r *moveRig, crash crash) {
 			tried, allow := r.withStatefulSet(1).refuseEvictions()
-			r.retire(downtime)
+			r.retire(allowDowntime)
 			tried()
 			crash(allow)
 			r.replaceOne()

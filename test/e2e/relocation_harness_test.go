@@ -14,6 +14,7 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -89,6 +90,19 @@ func (r *moveRig) withBudget(minAvailable, maxUnavailable *intstr.IntOrString) *
 		return errors.Join(refresh(budget), expect("healthy pods", int(budget.Status.CurrentHealthy), len(r.first)))
 	})
 	return budget
+}
+
+// withQuota limits the number of pods, and waits until those that run are counted.
+func (r *moveRig) withQuota(pods int64) *moveRig {
+	r.t.Helper()
+	quota := create(r.t, &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: rigApp},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(pods, resource.DecimalSI)}},
+	})
+	eventually(r.t, "the quota's status", func() error {
+		return errors.Join(refresh(quota), expect("pods", int(quota.Status.Used.Pods().Value()), len(r.first)))
+	})
+	return r
 }
 
 // running waits for the first pods, opens the spare node, and begins to count.

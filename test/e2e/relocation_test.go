@@ -10,10 +10,12 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/relocation"
@@ -21,6 +23,10 @@ import (
 
 func withReadyTimeout(timeout time.Duration) func(*v1alpha1.RelocationSpec) {
 	return func(spec *v1alpha1.RelocationSpec) { spec.ReadyTimeout = &metav1.Duration{Duration: timeout} }
+}
+
+func allowDowntime(spec *v1alpha1.RelocationSpec) {
+	spec.Allow = []v1alpha1.RelocationCost{v1alpha1.AllowDowntime}
 }
 
 func withStrategy(maxSurge, maxUnavailable int32) func(*appsv1.Deployment) {
@@ -92,6 +98,46 @@ func TestRelocationMovesPods(t *testing.T) {
 			r.wantMoved(3)
 			r.wantHistory(3, 3)
 		},
+		"behind a Service, and with a quota that has room for one more": func(t *testing.T, r *moveRig) {
+			create(t, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: rigApp}, Spec: corev1.ServiceSpec{
+				ClusterIP: corev1.ClusterIPNone, Selector: selectApp(rigApp).MatchLabels,
+			}})
+			r.withDeployment(2, withStrategy(2, 0)).withQuota(3).retire().replaceOne()
+			r.waitStatus("the first move", func(s *v1alpha1.RelocationStatus) error { return expect("moved", s.Moved, 1) })
+			r.replaceOne()
+			r.waitSettled(2)
+			r.wantHistory(2, 2)
+		},
+		"a StatefulSet that uses up its quota": func(_ *testing.T, r *moveRig) {
+			r.withStatefulSet(1).withQuota(1).retire(allowDowntime).replaceOne()
+			r.waitSettled(1)
+			r.wantMoved(1)
+		},
+		"a Job": func(t *testing.T, r *moveRig) {
+			job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: rigApp}}
+			job.Spec.Template = newTemplate(rigApp, r.podOptions()...)
+			job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
+			create(t, job)
+			r.running(1).retire().waitStuck(v1alpha1.StuckJob, "has not finished")
+			update(t, r.relocation, func() { r.relocation.Spec.Allow = []v1alpha1.RelocationCost{v1alpha1.AllowJobs} })
+			// The Job controller waits 10 s before it replaces a pod, so only the eviction is awaited.
+			waitGone(t, &r.first[0])
+			r.waitWorkloadEvent("MoveStarted", "Evicting pod "+r.first[0].Name)
+		},
+		"of a custom controller": func(t *testing.T, r *moveRig) {
+			// The test is that controller. The garbage collector cannot look up the kind, and so leaves the pods alone.
+			owner := metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Shard", Name: rigApp, UID: uuid.NewUUID(), Controller: new(true)}
+			start := func(name string) {
+				pod := newPod(r.namespace, name, r.podOptions(withLabel(appLabel, rigApp))...)
+				pod.OwnerReferences = []metav1.OwnerReference{owner}
+				create(t, pod)
+			}
+			start("first")
+			waitGone(t, &r.running(1).retire(allowDowntime).first[0])
+			start("second")
+			r.replaceOne()
+			r.waitSettled(1)
+		},
 		"after minReadySeconds": func(t *testing.T, r *moveRig) {
 			next := r.withDeployment(1, func(d *appsv1.Deployment) { d.Spec.MinReadySeconds = 3 }).retire().held(1)[0]
 			before := time.Now()
@@ -116,7 +162,10 @@ func TestRelocationMovesPods(t *testing.T) {
 			r.released(1)
 			drained := make(chan outcome, 1)
 			refused := breakAt(t, r.namespace, []string{"pods/eviction"}, func(*admissionv1.AdmissionRequest) bool { return true })
-			go func() { drained <- kubectl(t, "", "drain", r.old.Name, "--ignore-daemonsets") }()
+			go func() {
+				defer close(drained)
+				drained <- kubectl(t, "", "drain", r.old.Name, "--ignore-daemonsets")
+			}()
 			refused.wait(t)
 			refused.resume <- nil
 			r.replaceOne()
@@ -157,7 +206,9 @@ func TestRelocationMovesPods(t *testing.T) {
 func TestRelocationMovesOnlyWhatCanLand(t *testing.T) {
 	inRigs(t, map[string]func(*testing.T, *moveRig){
 		"a replacement that never gets Ready": func(t *testing.T, r *moveRig) {
-			r.withDeployment(1).retire(withReadyTimeout(2*time.Second)).waitStuck(v1alpha1.StuckBackOff, "within 2s")
+			r.withDeployment(1).retire().held(1)
+			update(t, r.relocation, func() { withReadyTimeout(2 * time.Second)(&r.relocation.Spec) })
+			r.waitStuck(v1alpha1.StuckBackOff, "within 2s")
 			r.wantUndone()
 			r.wantHistory(1, 1)
 			r.waitWorkloadEvent("MoveFailed", "within 2s")
@@ -267,7 +318,8 @@ func TestRelocationSurvivesChangesInMidMove(t *testing.T) {
 			copied := create(t, newPod(r.namespace, "copy", withAnnotation(v1alpha1.RelocatingAnnotation, record),
 				withNodeSelector(map[string]string{corev1.LabelHostname: r.spare.Name})))
 			waitPod(t, copied, func(pod *corev1.Pod) error {
-				return errors.Join(expect("the record", pod.Annotations[v1alpha1.RelocatingAnnotation], ""), expect("owners", len(pod.OwnerReferences), 0))
+				return errors.Join(expect("the record", pod.Annotations[v1alpha1.RelocatingAnnotation], ""),
+					expect("owners", len(pod.OwnerReferences), 0))
 			})
 			r.replaceOne()
 			r.waitSettled(1)

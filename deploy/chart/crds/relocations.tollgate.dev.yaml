@@ -549,8 +549,9 @@ spec:
                           format: date-time
                           type: string
                         newestUIDs:
-                          description: newestUIDs holds the first characters of the
-                            UIDs of those that were created in that second.
+                          description: |-
+                            newestUIDs holds the first characters of the UIDs of those that were created in that second. If it is empty,
+                            all pods of that second were there.
                           items:
                             type: string
                           type: array

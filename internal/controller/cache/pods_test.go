@@ -1,10 +1,12 @@
 package cache
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/coretest"
 )
 
@@ -22,5 +24,32 @@ func TestACachedPodStillShowsWhetherItWaits(t *testing.T) {
 		if slimPod(pod); IsActive(pod) != want.active || IsWaiting(pod) != want.waiting {
 			t.Errorf("%s: active is %t and waiting %t", text, IsActive(pod), IsWaiting(pod))
 		}
+	}
+}
+
+func TestACachedPodKeepsWhatARelocationReads(t *testing.T) {
+	pod := coretest.YAML[*corev1.Pod](`
+metadata: {annotations: {karpenter.sh/do-not-disrupt: "true", example.com/other: x}}
+spec:
+  priorityClassName: high
+  activeDeadlineSeconds: 60
+  volumes: [{name: scratch, emptyDir: {}}, {name: data, persistentVolumeClaim: {claimName: data}}]
+  containers:
+  - resources: {requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi}}
+  - resources: {limits: {cpu: 1, memory: 1Gi}}`)
+	read := func() string {
+		t := cluster.NewPod(pod).Template
+		return fmt.Sprint(t.OptOut, t.LocalData, t.PriorityClassName, t.HasDeadline, len(t.Volumes), t.Sizing,
+			t.Requests.Cpu(), t.Requests.Memory())
+	}
+	want := read()
+	if slimPod(pod); read() != want || len(pod.Annotations) != 1 {
+		t.Errorf("got %s with the annotations %v, want %s", read(), pod.Annotations, want)
+	}
+
+	plain := coretest.YAML[*corev1.Pod](`
+spec: {volumes: [{name: shm, emptyDir: {medium: Memory}}], containers: [{resources: {requests: {cpu: 1}}}]}`)
+	if slimPod(plain); plain.Annotations != nil || plain.Spec.Volumes != nil || plain.Spec.Containers[0].Resources.Limits != nil {
+		t.Errorf("an ordinary pod has grown: %v", plain)
 	}
 }

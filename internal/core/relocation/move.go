@@ -116,7 +116,19 @@ func (f *Flight) landing(pod *corev1.Pod) Landing {
 // claim picks a new pod for the move. Replicas are alike, so it takes the one that has got least far.
 func (d *decider) claim(f *Flight) *corev1.Pod {
 	progress := func(pod *corev1.Pod) int {
-		return slices.Index([]bool{f.landing(pod).Cause != "", pod.Spec.NodeName == "", active(pod) && !d.available(pod, &f.PodMove), true}, true)
+		switch {
+		case f.landing(pod).Cause != "":
+			return 0
+		case pod.Spec.NodeName == "":
+			return 1
+		case active(pod) && !d.available(pod, &f.PodMove):
+			return 2
+		default:
+			return 3
+		}
+	}
+	compare := func(a, b *corev1.Pod) int {
+		return cmp.Or(progress(a)-progress(b), b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	}
 	var worst *corev1.Pod
 	for _, pod := range d.Pods {
@@ -126,11 +138,7 @@ func (d *decider) claim(f *Flight) *corev1.Pod {
 		} else if f.Owner.Kind == cluster.KindStatefulSet {
 			fits = fits && pod.Name == f.Name
 		}
-		if !fits || d.claimed[pod.UID] || !isNew(pod, &f.PodMove) {
-			continue
-		}
-		if worst == nil ||
-			cmp.Or(progress(pod)-progress(worst), worst.CreationTimestamp.Compare(pod.CreationTimestamp.Time), cmp.Compare(pod.Name, worst.Name)) < 0 {
+		if fits && !d.claimed[pod.UID] && isNew(pod, &f.PodMove) && (worst == nil || compare(pod, worst) < 0) {
 			worst = pod
 		}
 	}
@@ -186,6 +194,7 @@ func (d *decider) startFirst(f *Flight, s *Step) {
 
 func (d *decider) released(f *Flight, s *Step, objection string, landing Landing, replaced bool) {
 	record, recorded := RecordOf(s.Pod.Annotations)
+	owned := func(pod *corev1.Pod) bool { return OwnerOf(pod).UID == f.Owner.UID }
 	switch replicaSet := d.Controllers[f.Owner.UID]; {
 	case objection != "":
 		s.Why = objection
@@ -203,7 +212,7 @@ func (d *decider) released(f *Flight, s *Step, objection string, landing Landing
 			s.Delay = endpointsDelay
 		}
 		return
-	case replicaSet.ReplicaFailure != nil && d.count(func(pod *corev1.Pod) bool { return OwnerOf(pod).UID == f.Owner.UID }) < replicaSet.desired():
+	case replicaSet.ReplicaFailure != nil && d.count(owned) < replicaSet.desired():
 		d.fail(s, "its replacement was refused: "+replicaSet.ReplicaFailure.Message)
 		s.Delay = refusalDelay
 	case d.late(f):
@@ -229,7 +238,7 @@ func (d *decider) shortfall(f *Flight) (missing, released int) {
 	for _, pod := range d.Pods {
 		switch owner := OwnerOf(pod).UID; {
 		case !active(pod) || d.leaving[pod.UID] != "":
-		case owner == f.Workload.UID || pod.UID == f.UID && owner != f.Owner.UID:
+		case isReleasedFrom(pod, f.Owner):
 			released++
 		case owner != f.Owner.UID:
 		case d.available(pod, &f.PodMove):

@@ -11,10 +11,11 @@ import (
 	"tollgate.dev/tollgate/internal/core/workload"
 )
 
-// Pod returns one of the snapshot's pods, or nil.
-func (c *Cluster) Pod(namespace, name string) *cluster.Pod {
+// pod returns one of the snapshot's pods, or nil.
+func (c *Cluster) pod(namespace, name string) *cluster.Pod {
 	ref := cluster.Ref{Kind: cluster.KindPod, Namespace: namespace, Name: name}
-	if i, found := slices.BinarySearchFunc(c.Snapshot.Pods, ref, func(p *cluster.Pod, ref cluster.Ref) int { return p.Ref().Compare(ref) }); found {
+	compare := func(p *cluster.Pod, ref cluster.Ref) int { return p.Ref().Compare(ref) }
+	if i, found := slices.BinarySearchFunc(c.Snapshot.Pods, ref, compare); found {
 		return c.Snapshot.Pods[i]
 	}
 	return nil
@@ -23,12 +24,12 @@ func (c *Cluster) Pod(namespace, name string) *cluster.Pod {
 // SubjectOf returns the pod of a move in flight. For one that is gone, it makes one from another of the workload, or from
 // its template. It reports false if nothing is left of the workload.
 func (c *Cluster) SubjectOf(m *v1alpha1.PodMove, w *Replicas) (Subject, bool) {
-	if pod := c.Pod(m.Namespace, m.Name); pod != nil && c.WorkloadOf(pod) != nil {
+	if pod := c.pod(m.Namespace, m.Name); pod != nil && c.WorkloadOf(pod) != nil {
 		return Subject{pod, c.WorkloadOf(pod)}, true
 	}
 	s := Subject{Pod: &cluster.Pod{Namespace: m.Namespace, Name: m.Name, Owner: refOf(m, m.Owner), Stored: true, Phase: corev1.PodSucceeded}}
 	for _, other := range w.Pods {
-		if pod := c.Pod(m.Namespace, other.Name); pod != nil && c.WorkloadOf(pod) != nil {
+		if pod := c.pod(m.Namespace, other.Name); pod != nil && c.WorkloadOf(pod) != nil {
 			s.Pod.Template, s.Workload = pod.Template, c.WorkloadOf(pod)
 			return s, true
 		}

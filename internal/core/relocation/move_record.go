@@ -28,7 +28,7 @@ func hashOf(m *v1alpha1.PodMove) string {
 // NewRecord returns the record of a move that starts first.
 func NewRecord(relocation, cause string, m *v1alpha1.PodMove) Record {
 	return Record{
-		Relocation: relocation, Cause: cause, Since: m.Since.UTC().Truncate(time.Second), Pod: m.UID, Hash: hashOf(m), Unready: m.Before.Unready,
+		Relocation: relocation, Cause: cause, Since: m.Since.UTC().Truncate(time.Second), Pod: m.UID, Hash: hashOf(m), Before: m.Before,
 		ReplicaSet: Owner{m.Owner.Name, m.Owner.UID}, Deployment: Owner{m.Workload.Name, m.Workload.UID},
 	}
 }
@@ -38,12 +38,12 @@ func NewRecord(relocation, cause string, m *v1alpha1.PodMove) Record {
 func Abandoned(pod *corev1.Pod) (v1alpha1.PodMove, bool) {
 	m := v1alpha1.PodMove{
 		Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Node: pod.Spec.NodeName, Method: v1alpha1.StartFirst, Workload: OwnerOf(pod),
-		Owner: v1alpha1.MoveOwner{APIVersion: "apps/v1", Kind: cluster.KindReplicaSet}, Before: v1alpha1.PodsBefore{Newest: pod.CreationTimestamp},
+		Owner: v1alpha1.MoveOwner{APIVersion: "apps/v1", Kind: cluster.KindReplicaSet},
 	}
 	// The garbage collector drops the reference to a ReplicaSet that is gone, which leaves only the record.
 	if r, found := RecordOf(pod.Annotations); found && r.Pod == pod.UID {
 		m.Owner.Name, m.Owner.UID = r.ReplicaSet.Name, r.ReplicaSet.UID
-		m.Before.Newest, m.Before.Unready = metav1.NewTime(r.Since), r.Unready
+		m.Before = r.Before
 		if m.Workload.UID == "" {
 			m.Workload = v1alpha1.MoveOwner{APIVersion: "apps/v1", Kind: cluster.KindDeployment, Name: r.Deployment.Name, UID: r.Deployment.UID}
 		}

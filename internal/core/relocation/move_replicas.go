@@ -181,8 +181,15 @@ func (w *Replicas) Begin(pod *corev1.Pod, workload v1alpha1.MoveOwner, method v1
 			m.Before.NewestUIDs = append(m.Before.NewestUIDs, shortUID(other))
 		}
 	}
-	others := w.count(func(other *corev1.Pod) bool { return other.UID != pod.UID && ready(other) })
-	m.Before.Ready, m.Before.Unready = int32(others), int32(max(w.Controllers[workload.UID].desired()-1-others, 0))
+	if len(m.Before.NewestUIDs) > mostUIDs {
+		m.Before.NewestUIDs = nil
+	}
+	m.Before.Ready = int32(w.count(func(other *corev1.Pod) bool { return other.UID != pod.UID && ready(other) }))
+	// A released pod's replacement is waited for, whether that pod is Ready or not.
+	covered := w.count(func(other *corev1.Pod) bool {
+		return other.UID == pod.UID || ready(other) || isReleasedFrom(other, m.Owner)
+	})
+	m.Before.Unready = int32(max(w.Controllers[workload.UID].desired()-covered, 0))
 	backedOff := w.count(func(other *corev1.Pod) bool {
 		b, found := BackOffOf(other.Annotations)
 		return found && (b.Until.IsZero() || b.Until.After(w.Now))
@@ -190,10 +197,20 @@ func (w *Replicas) Begin(pod *corev1.Pod, workload v1alpha1.MoveOwner, method v1
 	return m, backedOff == 0 && (method == v1alpha1.EvictFirst || w.changed(&m) == "" && pod.Labels[hashLabel] == hashOf(&m))
 }
 
+// mostUIDs keeps a status with 500 moves small enough to store.
+const mostUIDs = 32
+
+// isReleasedFrom reports whether the pod has that owner, but not as its controller.
+func isReleasedFrom(pod *corev1.Pod, owner v1alpha1.MoveOwner) bool {
+	return OwnerOf(pod).UID != owner.UID &&
+		slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == owner.UID })
+}
+
 func shortUID(pod *corev1.Pod) string { return string(pod.UID[:min(len(pod.UID), 8)]) }
 
 // isNew reports whether a pod was created after the move began.
 func isNew(pod *corev1.Pod, m *v1alpha1.PodMove) bool {
-	return pod.UID != m.UID && (pod.CreationTimestamp.After(m.Before.Newest.Time) ||
-		pod.CreationTimestamp.Equal(&m.Before.Newest) && !slices.Contains(m.Before.NewestUIDs, shortUID(pod)))
+	before := &m.Before
+	return pod.UID != m.UID && (pod.CreationTimestamp.After(before.Newest.Time) ||
+		pod.CreationTimestamp.Equal(&before.Newest) && len(before.NewestUIDs) > 0 && !slices.Contains(before.NewestUIDs, shortUID(pod)))
 }

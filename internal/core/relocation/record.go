@@ -26,8 +26,8 @@ type Record struct {
 	// ReplicaSet was the pod's controller, and is a plain owner while Deployment stands in for it.
 	ReplicaSet Owner `json:"replicaSet"`
 	Deployment Owner `json:"deployment"`
-	// Unready counts the other replicas that were not Ready.
-	Unready int32 `json:"unready,omitempty"`
+	// Before tells the replacement from the other pods.
+	Before v1alpha1.PodsBefore `json:"before,omitzero"`
 }
 
 // Owner is an object in the pod's namespace.

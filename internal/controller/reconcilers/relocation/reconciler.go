@@ -46,7 +46,7 @@ type relocationReconciler struct {
 	enabled bool
 	waker   waker
 
-	lifetime     context.Context //nolint:containedctx // The sources outlive the pass that starts them.
+	lifetime     context.Context // The sources outlive the pass that starts them.
 	relocations  *follower[int64]
 	sources      *sources
 	sourcesSince time.Time
@@ -70,6 +70,7 @@ func newReconciler(env reconciler.Env, api Clients, enabled bool) *relocationRec
 type pass struct {
 	*relocationReconciler
 	standing []*standing
+	nodes    map[string]*corev1.Node
 	// view is nil if there is nothing to judge, or nothing can be.
 	view *view
 
@@ -83,7 +84,9 @@ type standing struct {
 	*relocation.Relocation
 	// halt is its Ready condition if it can move nothing.
 	halt *metav1.Condition
-	// moves are those that stay in flight, and starts those that begin once the status lists them.
+	// early is set while the caches may lack what was written before this generation.
+	early bool
+	// moves are those that its status lists, and starts those that begin once the status lists them.
 	moves     []*move
 	starts    []*start
 	completed []*move
@@ -111,6 +114,9 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if err := p.readRelocations(ctx, len(annotated.Items) > 0); err != nil {
+		return err
+	}
+	if err := p.checkNewGenerations(ctx); err != nil {
 		return err
 	}
 	wanted, unreadable := p.look(ctx)
@@ -201,8 +207,27 @@ func (p *pass) readRelocations(ctx context.Context, podsAreReleased bool) error 
 	return p.checkRight(ctx)
 }
 
+// checkNewGenerations comes before the caches are read, which are then at least as new as it found them.
+func (p *pass) checkNewGenerations(ctx context.Context) error {
+	for _, s := range p.standing {
+		settled := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.ConditionSettled)
+		if s.halt != nil || settled != nil && settled.ObservedGeneration == s.Generation && settled.Status != metav1.ConditionUnknown {
+			continue
+		}
+		current, err := p.cachesAreCurrent(ctx, s.Relocation)
+		if err != nil {
+			return fmt.Errorf("checking the caches: %w", err)
+		}
+		if s.early = !current; s.early {
+			p.wakeIn(100 * time.Millisecond)
+		}
+	}
+	return nil
+}
+
 func (p *pass) checkRight(ctx context.Context) error {
-	if len(p.active()) == 0 || p.Clock.Now().Before(p.mayEvictUntil) {
+	idle := len(p.waker.interest.Load().relocations) > 0 && !p.waker.interest.Load().unsettled
+	if len(p.active()) == 0 || idle || p.Clock.Now().Before(p.mayEvictUntil) {
 		return nil
 	}
 	review, err := p.api.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{

@@ -25,31 +25,31 @@ type sources struct {
 	pools       *follower[*cluster.NodePool]
 }
 
-func startSources(ctx context.Context, api Clients, changed func(namespace string)) *sources {
+func startSources(ctx context.Context, api Clients, w *waker) *sources {
 	ctx, stop := context.WithCancel(ctx)
 	const all = metav1.NamespaceAll
 	core, apps := api.Typed.CoreV1(), api.Typed.AppsV1()
 	return &sources{
 		stop: stop,
 		controllers: []*follower[*relocation.Controller]{
-			follow(ctx, "deployments", apps.Deployments(all), slimController, changed),
-			follow(ctx, "replicasets", apps.ReplicaSets(all), slimController, changed),
-			follow(ctx, "statefulsets", apps.StatefulSets(all), slimController, changed),
-			follow(ctx, "replicationcontrollers", core.ReplicationControllers(all), slimController, changed),
-			follow(ctx, "jobs", api.Typed.BatchV1().Jobs(all), slimController, changed),
+			follow(ctx, "deployments", apps.Deployments(all), slimController, w.sourceChanged),
+			follow(ctx, "replicasets", apps.ReplicaSets(all), slimController, w.sourceChanged),
+			follow(ctx, "statefulsets", apps.StatefulSets(all), slimController, w.sourceChanged),
+			follow(ctx, "replicationcontrollers", core.ReplicationControllers(all), slimController, w.sourceChanged),
+			follow(ctx, "jobs", api.Typed.BatchV1().Jobs(all), slimController, w.sourceChanged),
 		},
 		objects: []*follower[runtime.Object]{
-			follow(ctx, "poddisruptionbudgets", api.Typed.PolicyV1().PodDisruptionBudgets(all), slim, changed),
-			follow(ctx, "persistentvolumeclaims", core.PersistentVolumeClaims(all), slim, changed),
-			follow(ctx, "persistentvolumes", core.PersistentVolumes(), slim, changed),
-			follow(ctx, "resourcequotas", core.ResourceQuotas(all), slim, changed),
-			follow(ctx, "limitranges", core.LimitRanges(all), slim, changed),
-			follow(ctx, "services", core.Services(all), slim, changed),
-			follow(ctx, "networkpolicies", api.Typed.NetworkingV1().NetworkPolicies(all), slim, changed),
-			follow(ctx, "runtimeclasses", api.Typed.NodeV1().RuntimeClasses(), slim, changed),
-			follow(ctx, "priorityclasses", api.Typed.SchedulingV1().PriorityClasses(), slim, changed),
+			follow(ctx, "poddisruptionbudgets", api.Typed.PolicyV1().PodDisruptionBudgets(all), slim, w.roomChanged),
+			follow(ctx, "persistentvolumeclaims", core.PersistentVolumeClaims(all), slim, w.roomChanged),
+			follow(ctx, "persistentvolumes", core.PersistentVolumes(), slim, w.roomChanged),
+			follow(ctx, "resourcequotas", core.ResourceQuotas(all), slim, w.roomChanged),
+			follow(ctx, "limitranges", core.LimitRanges(all), slim, w.roomChanged),
+			follow(ctx, "services", core.Services(all), slim, w.roomChanged),
+			follow(ctx, "networkpolicies", api.Typed.NetworkingV1().NetworkPolicies(all), slim, w.roomChanged),
+			follow(ctx, "runtimeclasses", api.Typed.NodeV1().RuntimeClasses(), slim, w.sourceChanged),
+			follow(ctx, "priorityclasses", api.Typed.SchedulingV1().PriorityClasses(), slim, w.roomChanged),
 		},
-		pools: follow(ctx, "nodepools", api.Dynamic.Resource(platform.NodePools), slimPool, changed),
+		pools: follow(ctx, "nodepools", api.Dynamic.Resource(platform.NodePools), slimPool, w.roomChanged),
 	}
 }
 

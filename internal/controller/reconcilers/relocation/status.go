@@ -34,7 +34,8 @@ func (p *pass) report(ctx context.Context, s *standing) error {
 	p.measure(s, &object.Status)
 	for _, m := range s.completed {
 		p.Metrics.RelocationMoves.WithLabelValues(s.Name, string(m.Method), metrics.MoveCompleted).Inc()
-		p.event(&m.PodMove, corev1.EventTypeNormal, eventCompleted, fmt.Sprintf("Moved pod %s off node %s for Relocation %s", m.Name, m.Node, s.Name))
+		p.event(&m.PodMove, corev1.EventTypeNormal, eventCompleted,
+			fmt.Sprintf("Moved pod %s off node %s for Relocation %s", m.Name, m.Node, s.Name))
 	}
 	return nil
 }
@@ -113,9 +114,12 @@ func (s *standing) status() v1alpha1.RelocationStatus {
 	} else {
 		set(v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonInForce, "Moves the pods that have to leave their nodes.")
 	}
-	if status.Remaining+status.InFlight == 0 {
+	switch {
+	case s.early:
+		set(v1alpha1.ConditionSettled, metav1.ConditionUnknown, v1alpha1.ReasonUnreadable, "The caches are behind the API server.")
+	case status.Remaining+status.InFlight == 0:
 		set(v1alpha1.ConditionSettled, metav1.ConditionTrue, v1alpha1.ReasonNoneRemain, "No pod has to leave its node.")
-	} else {
+	default:
 		set(v1alpha1.ConditionSettled, metav1.ConditionFalse, v1alpha1.ReasonPodsRemain,
 			fmt.Sprintf("%d remaining, %d in flight, %d stuck.", status.Remaining, status.InFlight, status.StuckCount))
 	}
@@ -130,7 +134,14 @@ func (s *standing) status() v1alpha1.RelocationStatus {
 }
 
 func urgency(t v1alpha1.StuckType) int {
-	return slices.Index([]bool{relocation.NeedsAction(t), !relocation.GoesWithNode(t), true}, true)
+	switch {
+	case relocation.NeedsAction(t):
+		return 0
+	case relocation.GoesWithNode(t):
+		return 2
+	default:
+		return 1
+	}
 }
 
 func (p *pass) measure(s *standing, status *v1alpha1.RelocationStatus) {
