@@ -85,7 +85,7 @@ func (r *Relocator) step(m *Move) bool {
 	switch {
 	case m.ended || m.waits:
 		return false
-	case replaced && next.Host != nil && r.rules.Cause(m.rules, next.subject(), next.Host.Object()) != "":
+	case replaced && next.Made && next.Host != nil && r.rules.Cause(m.rules, next.subject(), next.Host.Object()) != "":
 		r.fail(m, "its replacement would land on "+next.Node+", and have to move again")
 	case !p.Active() && (replaced || !m.Evicted || c.JobFailed(p)):
 		r.end(m)
@@ -106,23 +106,28 @@ func (r *Relocator) end(m *Move) {
 	r.wake()
 }
 
-// fail undoes a move if the old pod still runs, and has the workload left alone from then on.
-func (r *Relocator) fail(m *Move, why string) {
+// undo ends a move, and gives a released pod that still runs back to its ReplicaSet.
+func (r *Relocator) undo(m *Move) {
 	c, p, w, next := r.cluster, m.Pod, m.Pod.Workload, m.Replacement()
-	c.emit(Event{Type: MoveFailed, Pod: next, Workload: w, Note: why})
-	r.end(m)
-	if p.Active() && p.released {
-		if next != nil && next.Active() {
-			c.deletePod(next, Cause{Type: ByRelocation, Reason: "its move is undone"})
-		}
-		p.leaveWorkload()
-		p.released, p.Successor = false, nil
-		p.joinWorkload()
-		c.setTemplate(p, new(m.template.WithoutAnnotations(v1alpha1.RelocatingAnnotation)))
-		p.ReleasedFrom = ""
-		w.unreplaced = without(without(w.unreplaced, p), next)
-		c.markDirty(w)
+	if r.end(m); !p.Active() || !p.released {
+		return
 	}
+	if next != nil && next.Active() {
+		c.deletePod(next, Cause{Type: ByRelocation, Reason: "its move is undone"})
+	}
+	c.setTemplate(p, new(m.template.WithoutAnnotations(v1alpha1.RelocatingAnnotation)))
+	p.leaveWorkload()
+	p.released, p.ReleasedFrom, p.Successor = false, "", nil
+	p.joinWorkload()
+	w.unreplaced = without(without(w.unreplaced, p), next)
+	c.markDirty(w)
+}
+
+// fail undoes a move, and has the workload left alone from then on.
+func (r *Relocator) fail(m *Move, why string) {
+	c, w := r.cluster, m.Pod.Workload
+	c.emit(Event{Type: MoveFailed, Pod: m.Replacement(), Workload: w, Note: why})
+	r.undo(m)
 	if len(w.active) == 0 {
 		return
 	}
@@ -154,12 +159,16 @@ func (r *Relocator) releasedPods() (pods []*Pod) {
 	return pods
 }
 
-// resume takes over a move that the input has in flight.
-func (r *Relocator) resume(p *Pod) {
+// resume takes over a move that the input has in flight. It is undone if its Relocation or its cause has gone.
+func (r *Relocator) resume(p *Pod, isDeleted func(name string) bool) {
 	c, w := r.cluster, p.Workload
 	m := &Move{Pod: p, Method: v1alpha1.StartFirst, rules: relocation.New(&v1alpha1.Relocation{}), waits: true}
 	if record, found := relocation.RecordOf(p.Template.Annotations); found {
 		m.Relocation, m.Cause = record.Relocation, record.Cause
+	}
+	i := slices.IndexFunc(c.Snapshot.Relocations, func(object *v1alpha1.Relocation) bool { return object.Name == m.Relocation })
+	if i >= 0 {
+		m.rules = relocation.New(c.Snapshot.Relocations[i])
 	}
 	r.track(m)
 	unclaimed := slices.DeleteFunc(w.ActivePods(), func(other *Pod) bool { return other.replaces })
@@ -179,6 +188,8 @@ func (r *Relocator) resume(p *Pod) {
 	c.At(c.after(relocatorDelay), func() {
 		m.waits = false
 		switch next := m.Replacement(); {
+		case i < 0 && isDeleted(m.Relocation), i >= 0 && p.Host != nil && r.rules.Cause(m.rules, p.subject(), p.Host.Object()) == "":
+			r.undo(m)
 		case next == nil || next.Made || !next.Active() || next.queued:
 		case next.Node == "":
 			c.Retry(next)

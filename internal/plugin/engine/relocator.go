@@ -40,8 +40,8 @@ type StuckPod struct {
 }
 
 // Relocate has some Relocations act, and finishes the moves that the input has in flight. None may be paused.
-// It is for a run without an End, and comes before Drain.
-func (c *Cluster) Relocate(relocations []*relocation.Relocation) *Relocator {
+// It is for a run without an End, and comes before Drain. isDeleted tells a Relocation that is gone from one that was not read.
+func (c *Cluster) Relocate(relocations []*relocation.Relocation, isDeleted func(name string) bool) *Relocator {
 	r := &Relocator{cluster: c, relocations: relocations}
 	released := r.releasedPods()
 	if len(relocations)+len(released) == 0 {
@@ -59,7 +59,7 @@ func (c *Cluster) Relocate(relocations []*relocation.Relocation) *Relocator {
 		},
 	}
 	for _, p := range released {
-		r.resume(p)
+		r.resume(p, isDeleted)
 	}
 	r.wake()
 	return r

@@ -37,9 +37,9 @@ func snapshotOf(objects ...runtime.Object) *cluster.Snapshot {
 	return builder.Snapshot()
 }
 
-func retiring(maxInFlight int32) []*relocation.Relocation {
+func retiring() []*relocation.Relocation {
 	return []*relocation.Relocation{relocation.New(&v1alpha1.Relocation{Spec: v1alpha1.RelocationSpec{
-		When: v1alpha1.RelocationCauses{Taints: []v1alpha1.GuardedTaint{{Key: "retired"}}}, MaxInFlight: &maxInFlight,
+		When: v1alpha1.RelocationCauses{Taints: []v1alpha1.GuardedTaint{{Key: "retired"}}},
 	}})}
 }
 
@@ -79,7 +79,7 @@ func TestMoves(t *testing.T) {
 					got = append(got, strings.TrimSpace(e.Pod.Name+" "+verb+" "+e.Pod.Node))
 				}
 			}})
-			r := c.Relocate(retiring(5))
+			r := c.Relocate(retiring(), nil)
 			if err := c.RunUntilQuiet(); err != nil {
 				t.Fatal(err)
 			}
@@ -122,7 +122,7 @@ func crowdedPool(pods, replicas int) *cluster.Snapshot {
 func TestEachMoveIsJudgedAFewTimes(t *testing.T) {
 	const pods = 300
 	c := New(crowdedPool(pods, 5), Options{})
-	r, asked := c.Relocate(retiring(5)), 0
+	r, asked := c.Relocate(retiring(), nil), 0
 	workloadOf := r.rules.WorkloadOf
 	r.rules.WorkloadOf = func(pod *cluster.Pod) *cluster.Workload { asked++; return workloadOf(pod) }
 	if err := c.RunUntilQuiet(); err != nil || len(r.Moves) != pods || len(r.Stuck) > 0 {
@@ -139,7 +139,7 @@ func BenchmarkMoves(b *testing.B) {
 			snapshot := crowdedPool(size[0], size[1])
 			for b.Loop() {
 				c := New(snapshot, Options{})
-				if r := c.Relocate(retiring(5)); c.RunUntilQuiet() != nil || len(r.Moves) != size[0] {
+				if r := c.Relocate(retiring(), nil); c.RunUntilQuiet() != nil || len(r.Moves) != size[0] {
 					b.Fatalf("%d moves: %v", len(r.Moves), c.Err)
 				}
 			}

@@ -45,7 +45,7 @@ func isReady(r *v1alpha1.Relocation) bool {
 func mayNotEvict(relocations []*v1alpha1.Relocation) *metav1.Condition {
 	for _, r := range relocations {
 		ready := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady)
-		if ready != nil && ready.Status == metav1.ConditionFalse && ready.Reason != v1alpha1.ReasonInvalid && ready.Reason != string(Paused) {
+		if ready != nil && ready.Status == metav1.ConditionFalse && ready.Reason != v1alpha1.ReasonInvalid {
 			return ready
 		}
 	}
@@ -96,7 +96,10 @@ func (c Cluster) fails() bool {
 func (r *run) change(before *engine.Cluster, relocations []*relocation.Relocation) {
 	r.model = engine.Change(before, &r.Snapshot, r.options())
 	if !r.fails() && (len(relocations) > 0 || r.Tollgate && r.controllerFault() == nil) {
-		r.relocator = r.model.Relocate(relocations)
+		r.relocator = r.model.Relocate(relocations, func(name string) bool {
+			stood := slices.ContainsFunc(before.Snapshot.Relocations, func(was *v1alpha1.Relocation) bool { return was.Name == name })
+			return stood || r.Live && !r.Lacks("", cluster.Relocations)
+		})
 	}
 }
 
