@@ -123,6 +123,7 @@ spec:
   resourceRef: {apiGroup: v1, kind: Pod}
   selector:
     matchExpressions:
-    - {key: .metadata.deletionTimestamp, operator: Exists}
+    # KWOK's own deletion sets this to 0. It deletes by name, so a second one could hit a StatefulSet's next pod.
+    - {key: .metadata.deletionGracePeriodSeconds > 0, operator: In, values: ["true"]}
   steps:
   - delete: true
