@@ -11,12 +11,14 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/test/oldpool"
 )
 
 func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
@@ -32,6 +34,8 @@ func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
 		"delete validatingadmissionpolicybindings",
 		"list replicasets", "get configmaps/tollgate-keys",
 	}
+	// These are off by default.
+	featureRights = append(featureRights, "create pods --subresource=eviction", "create pods", "list poddisruptionbudgets")
 	r.wantRights(false, featureRights...)
 	if slices.ContainsFunc(r.webhooks().Webhooks, func(w admissionv1.MutatingWebhook) bool { return w.Name == "gates.tollgate.dev" }) {
 		t.Error("the gates' webhook is installed")
@@ -54,11 +58,17 @@ func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
 	waitPod(t, pending, podReady)
 	waitPods(t, namespace, "agent", 1, podReady)
 	taintNode(t, node, "late:NoExecute")
+	unserved := create(t, oldpool.Relocation())
+	waitFact(t, unserved, "a Ready condition that names the chart's value", true, func() bool {
+		ready := meta.FindStatusCondition(unserved.Status.Conditions, v1alpha1.ConditionReady)
+		return ready != nil && ready.Status == metav1.ConditionFalse && strings.Contains(ready.Message, "relocation.enabled")
+	})
 	wantNothingForbidden(t, log())
 
 	must(t, env.controller.Stop())
-	r.apply("{"+failing+"}").wantCode(t, 0)
+	r.apply("{relocation: {enabled: true}, "+failing+"}").wantCode(t, 0)
 	r.wantRights(true, featureRights...)
+	r.wantRights(false, "delete pods --all-namespaces", "patch deployments", "patch replicasets")
 	err := env.client.Create(t.Context(), newPod(namespace, "refused"), client.DryRunAll)
 	if err == nil || !strings.Contains(err.Error(), "failed calling webhook") {
 		t.Errorf("an ordinary pod with no replica up: got %v, want a refusal", err)
