@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Plays Tollgate's main job on a real control plane: functions wait, explain says why, a policy is
-# applied, and they run on the tainted pool. It uses the sandbox in .sandbox if that is running;
-# otherwise it starts one, and stops it at the end.
+# applied, and they run on the tainted pool. A Relocation then empties one of its nodes. It uses the
+# sandbox in .sandbox if that is running; otherwise it starts one, and stops it at the end.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+readonly relocation=examples/relocation/retire.yaml budget=examples/relocation/transcode-budget.yaml
 readonly example=examples/functions namespace=openfaas-fn patience=120
 export KUBECONFIG=$PWD/.sandbox/kubeconfig
 scratch=$(mktemp -d)
@@ -75,7 +76,7 @@ PATH=$PWD/bin:$binaries:$PATH
 
 if [[ -f $KUBECONFIG ]] && kubectl get --raw /readyz --request-timeout=5s &>/dev/null; then
 	say "Using the running sandbox. The objects of an earlier demo go first."
-	kubectl delete -f $example/policy.yaml --ignore-not-found
+	kubectl delete -f $example/policy.yaml -f $relocation -f $budget --ignore-not-found
 	kubectl delete deployments -n $namespace resize-image transcode --ignore-not-found
 	await "the pods of namespace $namespace to go" no_pods
 else
@@ -103,4 +104,21 @@ await "the pods to run" pods_are Running .status.phase
 show_pods
 show kubectl tollgate explain -n $namespace deploy/resize-image
 
-say "The functions run on the tainted pool."
+say "The functions run on the tainted pool. Now a node has to go, and transcode's only replica may not be down."
+node=$(kubectl get pods -n $namespace -l faas_function=transcode -o jsonpath='{.items[0].spec.nodeName}')
+show kubectl apply -f $budget
+status=0
+show kubectl tollgate what-if drain "$node" || status=$?
+((status == 1)) || fail "what-if drain exited with $status, not with 1 for a drain that hangs"
+
+say "A drain would hang. A Relocation starts the new pod first."
+show kubectl taint node "$node" retired:NoSchedule
+show kubectl tollgate what-if apply $relocation
+show kubectl apply -f $relocation
+show kubectl wait -f $relocation --for=condition=Settled --timeout=${patience}s
+show kubectl get -f $relocation
+await "the old pods to end" pods_are Running .status.phase
+show_pods
+show kubectl events -n $namespace --for deployment/transcode
+
+say "$node is empty, and no Deployment was changed."

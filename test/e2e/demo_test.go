@@ -64,6 +64,22 @@ func TestFunctionsLandOnTheTaintedPool(t *testing.T) {
 	}) {
 		t.Errorf("the toleration is not credited to its policy: %+v", placed)
 	}
+
+	// The only replica leaves its node, although its budget would hold up a drain.
+	const retire = "examples/relocation/retire.yaml"
+	var transcode corev1.PodList
+	must(t, env.client.List(t.Context(), &transcode, client.InNamespace(namespace), client.MatchingLabels{"faas_function": "transcode"}))
+	old := transcode.Items[0]
+	kubectl(t, "", "apply", "-f", "examples/relocation/transcode-budget.yaml").wantCode(t, 0)
+	tollgate(t, "", "what-if", "drain", old.Spec.NodeName).wantCode(t, 1)
+	kubectl(t, "", "taint", "node", old.Spec.NodeName, "retired:NoSchedule").wantCode(t, 0)
+	if preview := tollgate(t, "", "what-if", "apply", retire).wantCode(t, 0); !strings.Contains(preview, "transcode") {
+		t.Errorf("the preview does not name transcode:\n%s", preview)
+	}
+	t.Cleanup(func() { kubectl(t, "", "delete", "-f", retire).wantCode(t, 0) })
+	kubectl(t, "", "apply", "-f", retire).wantCode(t, 0)
+	kubectl(t, "", "wait", "-f", retire, "--for=condition=Settled", "--timeout=80s").wantCode(t, 0)
+	waitFunctions(runningOn(map[string]string{"spot-1": "spot-2", "spot-2": "spot-1"}[old.Spec.NodeName]))
 }
 
 func TestExplainDoesNotAnswerWithoutNodes(t *testing.T) {
