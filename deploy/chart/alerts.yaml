@@ -40,8 +40,8 @@ groups:
       summary: Gate {{ $labels.gate }} holds {{ $value }} nodes past its timeout.
       description: kubectl describe nodegate {{ $labels.gate }} names the nodes and the checks that fail.
   - alert: TollgateRelocationStalled
-    # The types that are left out end by themselves, or go with their node.
-    expr: max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Job|Rollout|NotReady|DaemonSet|Mirror"}) > 0
+    # The types that are left out end by themselves.
+    expr: max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Job|Rollout|NotReady"}) > 0
     for: 15m
     labels: {severity: warning}
     annotations:
@@ -51,9 +51,9 @@ groups:
     # Some pod remains that neither waits for its Job nor raises the alert above, and no move has been completed.
     expr: >-
       max by (relocation) (tollgate_relocation_remaining_pods)
-      > (sum by (relocation) (max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Rollout|NotReady|DaemonSet|Mirror"}))
+      > (sum by (relocation) (max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Rollout|NotReady"}))
       or 0 * max by (relocation) (tollgate_relocation_remaining_pods))
-      unless sum by (relocation) (increase(tollgate_relocation_moves_total{result="moved"}[15m])) > 0
+      unless sum by (relocation) (increase(tollgate_relocation_moves_total{result="completed"}[15m])) > 0
     for: 1h
     labels: {severity: warning}
     annotations:

@@ -16,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"tollgate.dev/tollgate/test/oldpool"
 )
 
 const (
@@ -33,10 +35,11 @@ func captured(pattern, text string) []string {
 }
 
 // hasSeries reports whether a scrape has a series of the metric with the labels, each written as
-// name, name="value" or name=~"pattern".
+// name, name="value", name=~"pattern" or name!~"pattern". The last asks only for the name.
 func hasSeries(scrape, metric, labels string) bool {
 	for _, series := range captured(`(?m)^`+metric+`(?:_count)?(\{.*\}|) `, scrape) {
 		if !slices.ContainsFunc(strings.Split(labels, ","), func(label string) bool {
+			label, _, _ = strings.Cut(label, "!~")
 			name, value, _ := strings.Cut(strings.Replace(strings.TrimSpace(label), "=~", "=", 1), "=")
 			return name != "" && !regexp.MustCompile(`[{,]`+name+"="+value).MatchString(series)
 		}) {
@@ -58,6 +61,11 @@ func TestEveryMetricInTheAlertsAndTheManualExists(t *testing.T) {
 	waitGateTaint(t, node, g, true)
 	labelNode(t, node, warmLabel, "true")
 	waitGateTaint(t, node, g, false)
+	// Those of Relocations need one with a stuck pod.
+	runPod(t, pool.name, "bare", withNodeSelector(pool.selector()))
+	r := oldpool.Relocation()
+	taintNode(t, node, r.Spec.When.Taints[0].Key+":NoSchedule")
+	create(t, r)
 
 	text := checkoutText(t, alertRules) + checkoutText(t, "README.md")
 	for _, pattern := range []string{"docs/*.md", "docs/*/*.md"} {
