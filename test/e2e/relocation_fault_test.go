@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,6 +19,7 @@ import (
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/relocation"
+	"tollgate.dev/tollgate/test/sandbox"
 )
 
 // outage lets the cases of a test meet while the controller is down.
@@ -208,4 +210,31 @@ func TestRelocationWithoutItsRightsFlagOrCRD(t *testing.T) {
 	r.replaceOne()
 	r.waitSettled(1)
 	r.wantHistory(2, 1)
+}
+
+func TestRelocationDoesNotActOnAStaleCache(t *testing.T) {
+	stall := withoutPodWatch(t)
+	optedOut, replaced := newMoveRig(t).withStatefulSet(1), newMoveRig(t).withDeployment(1)
+	tried, allow := replaced.refuseEvictions()
+	next := replaced.retire().replaceOne()
+	tried()
+
+	// From here on the cache has a pod that may be evicted in each namespace, and the API server has none.
+	stall()
+	optedOut.annotate(&optedOut.first[0], "karpenter.sh/do-not-disrupt", `"true"`)
+	optedOut.retire(allowDowntime)
+	optedOut.waitStatus("a plan", func(s *v1alpha1.RelocationStatus) error { return expect("remaining", s.Remaining, 1) })
+	replaced.annotate(next, sandbox.HoldAnnotation, `"true"`)
+	waitPod(t, next, func(pod *corev1.Pod) error { return expect("Ready", podReady(pod) == nil, false) })
+	// A pass that has reported this generation has also ended any eviction that it decided on before.
+	update(t, replaced.relocation, func() { replaced.relocation.Spec.Paused = true })
+	replaced.waitStatus("a later pass", func(*v1alpha1.RelocationStatus) error { return nil })
+	allow()
+
+	update(t, replaced.relocation, func() { withReadyTimeout(time.Second)(&replaced.relocation.Spec) })
+	replaced.waitWorkloadEvent("MoveFailed", "was not available")
+	replaced.wantUndone()
+	replaced.wantHistory(1, 1)
+	optedOut.wantUndone()
+	optedOut.wantHistory(0, 1)
 }
