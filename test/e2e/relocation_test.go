@@ -312,6 +312,19 @@ func TestRelocationSurvivesChangesInMidMove(t *testing.T) {
 			r.waitStuck(v1alpha1.StuckBackOff, "was removed or changed")
 			r.wantUndone()
 		},
+		"the tenant makes the undo fail": func(t *testing.T, r *moveRig) {
+			r.withDeployment(1).retire().held(1)
+			pod := &r.released(1)[0]
+			update(t, pod, func() {
+				pod.Annotations["karpenter.sh/do-not-disrupt"] = "true"
+				pod.OwnerReferences = []metav1.OwnerReference{
+					{APIVersion: "example.com/v1", Kind: "Shard", Name: rigApp, UID: uuid.NewUUID(), Controller: new(true)},
+				}
+			})
+			r.waitWorkloadEvent("MoveFailed", "Only one reference can have Controller")
+			r.waitStuck(v1alpha1.StuckOptedOut, "do-not-disrupt")
+			r.released(0)
+		},
 		"the tenant copies a record": func(t *testing.T, r *moveRig) {
 			r.withDeployment(1).retire(func(spec *v1alpha1.RelocationSpec) { spec.MaxInFlight = new(int32(1)) }).held(1)
 			record := r.released(1)[0].Annotations[v1alpha1.RelocatingAnnotation]

@@ -160,8 +160,9 @@ func TestSteps(t *testing.T) {
 		"two free both":                                    {two().setReady("n", true).setReady("m", true), []string{"Evict", "Evict"}},
 		"a sibling of the same second is no wrong landing": {newStory("a", "b").release("a").start("n"), []string{"Evict"}},
 		"a replica that was down is not waited for":        {newStory("a", "b").setReady("b", false).release("a").start("n"), []string{"Evict"}},
-		"nor does its recovery count":                      {newStory("a", "b").setReady("b", false).release("a").create("n", "").setReady("b", true), []string{"Wait"}},
-		"one that goes down is":                            {newStory("a", "b").release("a").start("n").setReady("b", false), []string{"Wait"}},
+		"nor does its recovery count": {newStory("a", "b").setReady("b", false).release("a").create("n", "").setReady("b", true),
+			[]string{"Wait"}},
+		"one that goes down is": {newStory("a", "b").release("a").start("n").setReady("b", false), []string{"Wait"}},
 		"an earlier move's replacement is not excused": {
 			newStory("a", "b").setReady("a", false).release("a").create("m", "").release("b").create("n", ""), []string{"Wait", "Wait"}},
 		"a released pod of another ReplicaSet stands in for nothing": {

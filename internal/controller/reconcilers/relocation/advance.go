@@ -7,11 +7,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/controller/cache"
+	"tollgate.dev/tollgate/internal/controller/tolerations/tolerationpatch"
 	"tollgate.dev/tollgate/internal/core/relocation"
 )
 
@@ -170,18 +170,26 @@ func (p *pass) isDue(at time.Time) bool {
 	return true
 }
 
-// settle spaces out the tries of a step that fails.
+// settle spaces out the tries of a step that fails. A pod's owner can make any step fail, and must not keep a slot by that:
+// the move is then taken off the list, and a pod that is still released is given back as soon as that works.
 func (p *pass) settle(ctx context.Context, m *move, err error) {
-	if err != nil {
-		p.failed(ctx, err, &m.PodMove)
-		if !apierrors.IsConflict(err) {
-			p.retry(m)
-		}
+	if err == nil {
+		return
+	}
+	p.failed(ctx, err, &m.PodMove)
+	p.retry(m)
+	if m.of == nil || p.Clock.Since(m.Since.Time) < m.of.ReadyTimeout+refusalPeriod && !tolerationpatch.IsRefusal(err) {
+		return
+	}
+	m.step.Why, m.step.BackOff = err.Error(), &relocation.BackOff{Message: "a move failed: " + err.Error()}
+	p.end(m, "Ended the move of pod %s: %s")
+	if p.view != nil {
+		p.rememberBackOff(m, p.Clock.Now().Add(m.of.ReadyTimeout))
 	}
 }
 
 func (p *pass) retry(m *move) {
-	m.retryAt = p.Clock.Now().Add(min(100*time.Millisecond<<min(m.tries, 10), retryPeriod))
+	m.retryAt = p.Clock.Now().Add(min(50*time.Millisecond<<min(m.tries, 10), retryPeriod))
 	m.tries++
 	p.wakeAt(m.retryAt)
 }

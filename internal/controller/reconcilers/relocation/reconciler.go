@@ -53,6 +53,7 @@ type relocationReconciler struct {
 	// mayEvictUntil is when the right to evict is asked for again.
 	mayEvictUntil time.Time
 	attempts      map[types.UID]*attempt
+	plannedSince  map[types.UID]time.Time
 	refusals      map[cluster.Ref]refusal
 	// reported holds the Relocations that have metrics, with the types of their stuck pods.
 	reported map[string]sets.Set[v1alpha1.StuckType]
@@ -143,6 +144,8 @@ func (p *pass) run(ctx context.Context) error {
 	inParallel(ctx, byWorkload(moves, func(m *move) *v1alpha1.PodMove { return &m.PodMove }), p.advance)
 	if p.view != nil {
 		p.plan(ctx)
+	} else {
+		p.plannedSince = nil
 	}
 	settled := true
 	for _, s := range p.standing {

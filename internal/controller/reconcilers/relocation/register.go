@@ -54,14 +54,12 @@ func Register(ctx context.Context, mgr manager.Manager, env reconciler.Env, api 
 			WithOptions(controller.Options{RateLimiter: reconciler.RetryLimiter()}).
 			WatchesRawSource(start).
 			WatchesRawSource(env.OnCacheChange(func(context.Context) []reconcile.Request {
-				if len(w.interest.Load().nodes) > 0 || w.interest.Load().unsettled {
-					w.soon()
-				}
+				w.placementChanged()
 				return nil
 			})).
 			Watches(&corev1.Pod{}, onChange(w.podChanged)).
 			Watches(&corev1.Node{}, onChange(w.nodeChanged)).
-			Watches(&corev1.Namespace{}, onChange(func(_, now *corev1.Namespace) { w.changedIn(now.Name) })).
+			Watches(&corev1.Namespace{}, onChange(w.namespaceChanged)).
 			Watches(&appsv1.DaemonSet{}, onChange(func(old, now *appsv1.DaemonSet) {
 				if old == nil || old.Generation != now.Generation {
 					w.changedIn(now.Namespace)

@@ -1,6 +1,7 @@
 package relocation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/controller/reconciler"
@@ -18,6 +20,8 @@ import (
 const (
 	// refusalPeriod is how long a workload is left alone after admission has refused a dry run. No watch tells when that ends.
 	refusalPeriod = 30 * time.Second
+	// startPatience is how long a planned move may fail to begin before the next pod gets its turn.
+	startPatience = 20 * time.Second
 	// planRounds bounds how often one pass plans again after a refusal.
 	planRounds = 3
 )
@@ -77,15 +81,32 @@ func (p *pass) plan(ctx context.Context) {
 			break
 		}
 	}
-	for _, st := range starts {
-		if st.prepared {
-			st.of.starts = append(st.of.starts, st)
-		}
-	}
+	p.admit(starts)
 	for _, r := range p.refusals {
 		p.wakeAt(r.until)
 	}
 	p.wakeAfterBackOffs()
+}
+
+// admit hands the prepared moves to their Relocations. It passes over a pod that is planned again and again, as one
+// that changes all the time would be.
+func (p *pass) admit(starts []*start) {
+	now, plannedSince := p.Clock.Now(), map[types.UID]time.Time{}
+	for _, st := range starts {
+		since := cmp.Or(p.plannedSince[st.UID], now)
+		if now.Sub(since) > startPatience+10*time.Duration(p.waker.cost.Load()) {
+			p.refuse(st.planned.Subject, now.Add(refusalPeriod), relocation.Obstacle{
+				Type: v1alpha1.StuckNotChecked, Message: "pod " + st.Name + " keeps changing, or cannot be read from the API server",
+				Fix: "find what writes to it, or see the controller's log",
+			})
+			p.wakeIn(0)
+			continue
+		}
+		if plannedSince[st.UID] = since; st.prepared {
+			st.of.starts = append(st.of.starts, st)
+		}
+	}
+	p.plannedSince = plannedSince
 }
 
 func (p *pass) adopt(plans []relocation.Plan) {
@@ -219,4 +240,5 @@ func (p *pass) begin(ctx context.Context, s *standing, st *start) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.attempts[st.UID] = a
+	delete(p.plannedSince, st.UID)
 }

@@ -113,10 +113,14 @@ func (p *pass) backOff(ctx context.Context, m *move) error {
 	if until.IsZero() {
 		until = p.Clock.Now().Add(24 * time.Hour)
 	}
+	p.rememberBackOff(m, until)
+	return nil
+}
+
+func (p *pass) rememberBackOff(m *move, until time.Time) {
 	p.refuse(m.subject, until, relocation.Obstacle{
 		Type: v1alpha1.StuckBackOff, Message: m.step.BackOff.Message, Fix: "mend that, and wait until " + until.UTC().Format(time.RFC3339),
 	})
-	return nil
 }
 
 // complete leaves the counting to the write that takes the move out of the status, so that it counts once.

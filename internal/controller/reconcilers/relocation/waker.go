@@ -67,6 +67,19 @@ func (w *waker) changedIn(namespace string) {
 	}
 }
 
+func (w *waker) placementChanged() {
+	if i := w.interest.Load(); i.unsettled || len(i.nodes) > 0 {
+		w.soon()
+	}
+}
+
+// namespaceChanged ignores one that comes or goes, which has no pods.
+func (w *waker) namespaceChanged(old, now *corev1.Namespace) {
+	if old != nil && (!maps.Equal(old.Labels, now.Labels) || !maps.Equal(old.Annotations, now.Annotations)) {
+		w.placementChanged()
+	}
+}
+
 func (w *waker) podChanged(old, now *corev1.Pod) {
 	i := w.interest.Load()
 	switch {
