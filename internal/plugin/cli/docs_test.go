@@ -105,7 +105,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 
 func TestTheManualsResourcesAreValid(t *testing.T) {
 	_, pages := manual(t)
-	resource := regexp.MustCompile(`(?m)^kind: (PlacementPolicy|NodeGate|TaintGuard)$`)
+	resource := regexp.MustCompile(`(?m)^kind: (PlacementPolicy|NodeGate|TaintGuard|Relocation)$`)
 	count := 0
 	for name, page := range pages {
 		for _, block := range slices.DeleteFunc(blocks(page, "yaml"), func(b string) bool { return !resource.MatchString(b) }) {
