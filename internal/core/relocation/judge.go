@@ -59,8 +59,12 @@ func (c *Cluster) evictFirst(r *Relocation, s Subject, why string) verdict {
 	wanted := max(controller.Desired()-1, others.active)
 	switch downtime := r.allows(v1alpha1.AllowDowntime); {
 	case wanted == 0 && !downtime:
-		v.obstacle = &Obstacle{v1alpha1.StuckDowntime, "it is the only replica, and cannot be replaced first: " + why,
-			"run a second replica, or " + allowing(v1alpha1.AllowDowntime)}
+		fix := allowing(v1alpha1.AllowDowntime)
+		// Only a StatefulSet gives a second replica a volume of its own.
+		if controller.Kind == cluster.KindStatefulSet || c.oneNodeClaim(s.Pod) == "" {
+			fix = "run a second replica, or " + fix
+		}
+		v.obstacle = &Obstacle{v1alpha1.StuckDowntime, "it is the only replica, and cannot be replaced first: " + why, fix}
 	case others.ready < wanted && s.Pod.Ready, others.ready == 0 && !downtime:
 		// One at a time: a replica that is down already takes that turn.
 		v.obstacle = &Obstacle{v1alpha1.StuckNotReady,

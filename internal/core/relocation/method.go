@@ -29,18 +29,26 @@ func (c *Cluster) surge(s Subject) (pods int, whyNot string) {
 			return 0, "its maxSurge is 0"
 		}
 	}
-	for name, claim := range c.claims(s.Pod) {
-		if claim == nil {
-			return 0, fmt.Sprintf("claim %s was not found, and may be ReadWriteOnce", name)
-		}
-		if modes := claim.Object.Spec.AccessModes; !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany) {
-			return 0, fmt.Sprintf("claim %s is ReadWriteOnce", name)
-		}
+	if why := c.oneNodeClaim(s.Pod); why != "" {
+		return 0, why
 	}
 	if object, found := c.selectsByHash(s.Pod); found {
 		return 0, fmt.Sprintf("%s selects it by %s", object, hashLabel)
 	}
 	return pods, ""
+}
+
+// oneNodeClaim says which of a pod's claims two nodes cannot share, or is "".
+func (c *Cluster) oneNodeClaim(pod *cluster.Pod) string {
+	for name, claim := range c.claims(pod) {
+		if claim == nil {
+			return fmt.Sprintf("claim %s was not found, and may be ReadWriteOnce", name)
+		}
+		if modes := claim.Object.Spec.AccessModes; !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany) {
+			return fmt.Sprintf("claim %s is ReadWriteOnce", name)
+		}
+	}
+	return ""
 }
 
 // Released returns a pod's template as it is once the pod has left its ReplicaSet.

@@ -10,6 +10,7 @@ import (
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
+	"tollgate.dev/tollgate/internal/core/schedule"
 )
 
 // Obstacle is why a pod stays.
@@ -50,6 +51,11 @@ func (c *Cluster) immovable(r *Relocation, s Subject) *Obstacle {
 	if claim := c.localClaim(pod); claim != "" {
 		return &Obstacle{v1alpha1.StuckLocalVolume, fmt.Sprintf("the volume of claim %s is on this node", claim),
 			"move or give up the data, then delete the claim and the pod"}
+	}
+	if claim, other := c.sharedDisk(pod); other != nil {
+		return &Obstacle{v1alpha1.StuckLocalVolume,
+			fmt.Sprintf("claim %s is ReadWriteOnce, and pod %s keeps it attached to this node", claim, other.Name),
+			"stop all the pods that use the claim together, or use a ReadWriteMany volume"}
 	}
 	switch {
 	case pod.Owner.Kind == cluster.KindJob && !r.allows(v1alpha1.AllowJobs):
@@ -114,6 +120,31 @@ func (c *Cluster) localClaim(pod *cluster.Pod) string {
 		}
 	}
 	return ""
+}
+
+// sharedDisk finds a claim that one node can have at a time, and a neighbour that uses it too. The scheduler would
+// place the replacement elsewhere, where it could never start.
+func (c *Cluster) sharedDisk(pod *cluster.Pod) (string, *cluster.Pod) {
+	for name, claim := range c.claims(pod) {
+		if claim == nil {
+			continue
+		}
+		if v := c.Snapshot.Storage.Volumes[claim.Volume]; v == nil || !schedule.AttachesToOneNode(v.Object) {
+			continue
+		}
+		var users []*cluster.Pod
+		for _, other := range c.State.NodeOf(pod).Pods {
+			for used := range c.claims(other) {
+				if used == name && other.Namespace == pod.Namespace && other != pod && IsRunning(other) {
+					users = append(users, other)
+				}
+			}
+		}
+		if len(users) > 0 {
+			return name, slices.MinFunc(users, func(a, b *cluster.Pod) int { return cmp.Compare(a.Name, b.Name) })
+		}
+	}
+	return "", nil
 }
 
 // claims yields the pod's claims by name. One that was not read is nil.
