@@ -85,7 +85,7 @@ func (r *Relocator) step(m *Move) bool {
 	switch {
 	case m.ended || m.waits:
 		return false
-	case replaced && next.Made && next.Host != nil && r.rules.Cause(m.rules, next.subject(), next.Host.Object()) != "":
+	case replaced && next.Made && r.HasCause(m.rules, next):
 		r.fail(m, "its replacement would land on "+next.Node+", and have to move again")
 	case !p.Active() && (replaced || !m.Evicted || c.JobFailed(p)):
 		r.end(m)
@@ -188,7 +188,7 @@ func (r *Relocator) resume(p *Pod, isDeleted func(name string) bool) {
 	c.At(c.after(relocatorDelay), func() {
 		m.waits = false
 		switch next := m.Replacement(); {
-		case i < 0 && isDeleted(m.Relocation), i >= 0 && p.Host != nil && r.rules.Cause(m.rules, p.subject(), p.Host.Object()) == "":
+		case i < 0 && isDeleted(m.Relocation), i >= 0 && p.Host != nil && !r.HasCause(m.rules, p):
 			r.undo(m)
 		case next == nil || next.Made || !next.Active() || next.queued:
 		case next.Node == "":

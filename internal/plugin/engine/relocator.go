@@ -206,6 +206,11 @@ func (r *Relocator) advance() (changed bool) {
 	return changed
 }
 
+// HasCause reports whether a Relocation wants a pod off its node, whichever one moves it.
+func (r *Relocator) HasCause(rules *relocation.Relocation, p *Pod) bool {
+	return p.Host != nil && r.rules.Cause(rules, p.subject(), p.Host.Object()) != ""
+}
+
 func (p *Pod) subject() relocation.Subject {
 	return relocation.Subject{Pod: p.Pod, Workload: p.Workload.Workload}
 }

@@ -44,7 +44,7 @@ func (p *outcomePage) drain(o *whatif.Outcome) {
 	p.section("Go down if a replacement is slow to start: no budget makes the drain wait", yellow,
 		itemsOf(d.AtRisk, func(ref cluster.Ref) outcomeItem { return outcomeItem{ref: ref} }))
 	p.section("Come back to a drained node, since the cordon does not stop them", yellow, p.pods(d.Returned))
-	p.drained(o.Evicted)
+	p.drained(o)
 }
 
 func (p *outcomePage) drainHeadline(o *whatif.Outcome) {
@@ -144,9 +144,9 @@ func missingRoom(room *whatif.MissingRoom) string {
 }
 
 // drained gives a workload whose pods just move one line. It shows no times: those depend on how fast pods stop and start.
-func (p *outcomePage) drained(evicted []whatif.Eviction) {
+func (p *outcomePage) drained(o *whatif.Outcome) {
 	var moved, others [][]whatif.Eviction
-	for _, group := range groupedBy(evicted, func(e whatif.Eviction) cluster.Ref { return e.Workload }) {
+	for _, group := range groupedBy(o.Evicted, func(e whatif.Eviction) cluster.Ref { return e.Workload }) {
 		if slices.ContainsFunc(group, func(e whatif.Eviction) bool { return e.Replacement != whatif.Placed }) {
 			others = append(others, group)
 		} else {
@@ -160,7 +160,12 @@ func (p *outcomePage) drained(evicted []whatif.Eviction) {
 	if len(moved) == 0 {
 		return
 	}
-	p.title("Moved", bold)
+	if len(o.Moves) > 0 {
+		// The headline's "moved" then counts only a Relocation's pods.
+		p.title("Evicted by the drain, and replaced", bold)
+	} else {
+		p.title("Moved", bold)
+	}
 	p.table(2, itemsOf(moved[:p.shown(len(moved))], func(group []whatif.Eviction) row {
 		who := count(len(group), "pod")
 		if p.full {

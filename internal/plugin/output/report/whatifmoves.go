@@ -38,14 +38,16 @@ func moveCounts(moves []whatif.Move, add func(n int, noun, rest string)) {
 // harmlessHeadline completes "No harm found".
 func harmlessHeadline(o *whatif.Outcome) string {
 	waiting := countOf(o.Stuck, func(s whatif.Stuck) bool { return leftByRelocation(s) && !s.GoesWithNode() })
-	paused := slices.IndexFunc(o.IdleRelocations, func(r whatif.IdleRelocation) bool { return r.Applied })
+	idle := slices.IndexFunc(o.IdleRelocations, func(r whatif.IdleRelocation) bool { return r.Applied })
 	switch {
 	case waiting > 0:
 		return count(len(o.Moves), "pod") + " moved, " + number(waiting) + " to wait for."
 	case len(o.Moves) > 0:
 		return count(len(o.Moves), "pod") + " moved."
-	case paused >= 0:
-		return "Relocation " + o.IdleRelocations[paused].Name + " is paused."
+	case idle >= 0 && o.IdleRelocations[idle].Reason == whatif.Paused:
+		return "Relocation " + o.IdleRelocations[idle].Name + " is paused."
+	case idle >= 0:
+		return "Relocation " + o.IdleRelocations[idle].Name + " has no pod to move."
 	default:
 		return "nothing is evicted or locked out."
 	}
@@ -57,9 +59,13 @@ func (p *outcomePage) relocated(o *whatif.Outcome) {
 	for _, r := range o.IdleRelocations {
 		would := fmt.Sprintf("would move %s, and leave %s.", count(len(r.Moves), "pod"),
 			number(countOf(r.Stuck, func(s whatif.Stuck) bool { return !s.GoesWithNode() })))
-		if r.Reason == whatif.Paused {
+		switch r.Reason {
+		case whatif.NothingToMove:
+			p.title("Why Relocation "+r.Name+" moves nothing", yellow)
+			p.paragraph(bullet(2), plain, r.Message)
+		case whatif.Paused:
 			p.title("Relocation "+r.Name+" is paused. Unpaused, it "+would, yellow)
-		} else {
+		default:
 			p.title("Relocation "+r.Name+" is not Ready, so this answer does not count on it", yellow)
 			p.paragraph(bullet(2), plain, r.Message)
 			p.paragraph(bullet(2), plain, "Once Ready, it "+would)
@@ -147,8 +153,12 @@ func (p *outcomePage) relocationInstead(offer *whatif.RelocationInstead) {
 		text += ", but leave " + count(len(offer.Stuck), "pod") + " of " +
 			p.names(itemsOf(offer.Stuck, func(s whatif.Stuck) string { return s.Workload.String() }))
 	}
-	p.title(text+". It needs the chart value relocation.enabled. Run this first:", plain)
+	p.title(text+". It needs the chart value relocation.enabled, and stands until you delete it. Run this first:", plain)
 	for _, command := range offer.Commands {
 		p.commandLine(2, command)
+	}
+	if slices.ContainsFunc(offer.Stuck, func(s whatif.Stuck) bool { return s.Harm }) {
+		p.paragraph(span{}, yellow, "That returns at once, and the Relocation will not settle. Go on only when REMAINING equals STUCK:")
+		p.commandLine(2, "kubectl get relocation "+offer.Manifest.Name+" --watch")
 	}
 }

@@ -29,6 +29,8 @@ type Cluster struct {
 	placedFirst []Rollout
 	// replacedRelocations are those that stood before manifests were applied. Applying one does not change its status.
 	replacedRelocations []*v1alpha1.Relocation
+	// appliedRelocations are those of the manifests. The question is what they do, even if they stood already.
+	appliedRelocations []*v1alpha1.Relocation
 	// applied is set when manifests were applied. A label that one of a node omits is not asked to go.
 	applied bool
 	// script is nil for a change that is made in one moment.
@@ -62,7 +64,7 @@ func (c Cluster) Apply(applied *cluster.Snapshot) Cluster {
 	c.Policies = overlay(c.Policies, applied.Policies, func(p *v1alpha1.PlacementPolicy) cluster.Ref { return cluster.Ref{Name: p.Name} })
 	c.Gates = overlay(c.Gates, applied.Gates, func(g *v1alpha1.NodeGate) cluster.Ref { return cluster.Ref{Name: g.Name} })
 	c.Guards = overlay(c.Guards, applied.Guards, func(g *v1alpha1.TaintGuard) cluster.Ref { return cluster.Ref{Name: g.Name} })
-	c.replacedRelocations = c.Relocations
+	c.replacedRelocations, c.appliedRelocations = c.Relocations, applied.Relocations
 	c.Relocations = overlay(c.Relocations, applied.Relocations, func(r *v1alpha1.Relocation) cluster.Ref {
 		return cluster.Ref{Name: r.Name}
 	})

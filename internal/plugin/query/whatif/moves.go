@@ -96,7 +96,26 @@ func (r *run) moveFailed(e engine.Event) {
 	r.failedMoves[e.Workload] = why
 }
 
+// wantedBy returns the moved and the stuck pods that a Relocation has a cause for, and whether any of them has to leave.
+func (r *run) wantedBy(rules *relocation.Relocation) (pods []Pod, busy bool) {
+	if r.relocator == nil {
+		return nil, false
+	}
+	for _, m := range r.relocator.Moves {
+		if r.relocator.HasCause(rules, m.Pod) {
+			pods, busy = append(pods, podOf(m.Pod)), true
+		}
+	}
+	for _, s := range r.relocator.Stuck {
+		if r.relocator.HasCause(rules, s.Pod) {
+			pods, busy = append(pods, podOf(s.Pod)), busy || !relocation.GoesWithNode(s.Type)
+		}
+	}
+	return pods, busy
+}
+
 // separateMoves returns what the change has Relocations do, and puts what they would do without it into the outcome.
+// Whatever an applied Relocation does is the change's doing.
 func (c *comparison) separateMoves() (own Relocated) {
 	o, all := &c.outcome, c.relocated()
 	var without Relocated
@@ -111,16 +130,25 @@ func (c *comparison) separateMoves() (own Relocated) {
 	for _, s := range without.Stuck {
 		stuck[s.Pod] = s.Type
 	}
+	asked := map[Pod]bool{}
+	for _, r := range c.acting() {
+		if slices.Contains(c.appliedRelocations, r.Relocation) {
+			pods, _ := c.wantedBy(r)
+			for _, p := range pods {
+				asked[p] = true
+			}
+		}
+	}
 	for _, m := range all.Moves {
 		was, found := moved[m.Pod]
-		if found && was.Method == m.Method && slices.Equal(was.Costs, m.Costs) && was.Unplaced() == m.Unplaced() {
+		if found && !asked[m.Pod] && was.Method == m.Method && slices.Equal(was.Costs, m.Costs) && was.Unplaced() == m.Unplaced() {
 			anyway[m.Pod], o.Anyway.Moves = true, append(o.Anyway.Moves, m)
 		} else {
 			own.Moves = append(own.Moves, m)
 		}
 	}
 	for _, s := range all.Stuck {
-		if delete(moved, s.Pod); stuck[s.Pod] == s.Type {
+		if delete(moved, s.Pod); stuck[s.Pod] == s.Type && !asked[s.Pod] {
 			s.Harm = false
 			o.Anyway.Stuck = append(o.Anyway.Stuck, s)
 		} else {
@@ -131,7 +159,7 @@ func (c *comparison) separateMoves() (own Relocated) {
 		delete(moved, podOf(p))
 	}
 	for _, m := range without.Moves {
-		if _, stays := moved[m.Pod]; stays && c.Tollgate {
+		if _, stays := moved[m.Pod]; stays {
 			o.NoLongerMoved = append(o.NoLongerMoved, m.Pod)
 		}
 	}
@@ -159,6 +187,12 @@ func (o *Outcome) addStuck(stuck []Stuck) {
 	}
 }
 
+func (c *comparison) noteUnreadStrategy(ref cluster.Ref) {
+	if w := cmp.Or(c.workload(ref), c.before.workload(ref)); w.Inferred {
+		c.note(gap.Missing("%s was not read, so its strategy is taken to allow one more pod", w))
+	}
+}
+
 func (c *comparison) noteMoveGaps(moves []Move) {
 	if len(moves) == 0 {
 		return
@@ -177,9 +211,7 @@ func (c *comparison) noteMoveGaps(moves []Move) {
 		}
 	}
 	for ref := range startsFirst {
-		if w := c.workload(ref); w.Inferred {
-			c.note(gap.Missing("%s was not read, so its strategy is taken to allow one more pod", w))
-		}
+		c.noteUnreadStrategy(ref)
 		c.note(cluster.Describe(c.UnreadOf(ref.Namespace, "services", cluster.NetworkPolicies))...)
 		if !c.Live && (len(c.Services) == 0 || len(c.NetworkPolicies) == 0) {
 			c.note(gap.Missing("any Service or NetworkPolicy outside the input that selects by %s; its pods would be evicted first",

@@ -67,7 +67,7 @@ func (d *drain) adviseRelocation(c *comparison) {
 	}
 	// A Relocation would move more pods than such a drain is meant to.
 	if selector := d.options.PodSelector; selector == nil || selector.Empty() {
-		o.RelocationInstead = c.offerRelocation(slices.Sorted(slices.Values(d.names)), harmed)
+		c.advise(c.offerRelocation(slices.Sorted(slices.Values(d.names)), harmed))
 	}
 }
 
@@ -86,8 +86,27 @@ func (c *comparison) adviseRelocation(nodes []string) {
 			}
 		}
 	}
+	if cordoned := c.before.Cordon(nodes, true); cordoned.relocates() {
+		// The advised drain counts on those that stand, and a second one would add nothing.
+		standing := c.rehearseMoves(cordoned, cordoned.acting()).harmlessMoves()
+		if !slices.ContainsFunc(harmed, func(p Pod) bool { return standing[p] == "" }) {
+			return
+		}
+	}
 	if offer := c.offerRelocation(nodes, harmed); offer != nil && len(offer.Workloads) == len(workloads) {
-		c.outcome.RelocationInstead = offer
+		c.advise(offer)
+	}
+}
+
+// advise puts an offer, which may be nil, into the outcome with what it takes on trust.
+func (c *comparison) advise(offer *RelocationInstead) {
+	if c.outcome.RelocationInstead = offer; offer == nil {
+		return
+	}
+	for _, m := range offer.Moves {
+		if m.Method == v1alpha1.StartFirst {
+			c.noteUnreadStrategy(m.Workload)
+		}
 	}
 }
 

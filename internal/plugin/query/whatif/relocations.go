@@ -1,11 +1,14 @@
 package whatif
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
@@ -22,6 +25,8 @@ const (
 	Paused IdleReason = "Paused"
 	// NotReady means that its controller may not evict, or that it is invalid.
 	NotReady IdleReason = "NotReady"
+	// NothingToMove is given only for one that is applied.
+	NothingToMove IdleReason = "NothingToMove"
 )
 
 // IdleRelocation is one that the change bears on, and that moves nothing. It has what it would do otherwise.
@@ -29,7 +34,7 @@ type IdleRelocation struct {
 	Name    string     `json:"name"`
 	Reason  IdleReason `json:"reason"`
 	Message string     `json:"message,omitempty"`
-	// Applied is set if the change makes or edits it.
+	// Applied is set if it is among the applied manifests.
 	Applied bool `json:"applied"`
 	Relocated
 }
@@ -122,20 +127,66 @@ func (c *comparison) reviewRelocations() {
 	}
 	for _, object := range c.Relocations {
 		r := relocation.New(object)
-		applied := !slices.ContainsFunc(c.before.Relocations, func(was *v1alpha1.Relocation) bool {
-			return was.Name == r.Name && equality.Semantic.DeepEqual(was.Spec, r.Spec)
-		})
+		applied := slices.Contains(c.appliedRelocations, object)
+		if applied {
+			c.noteUnknownPods(r)
+		}
 		reason, message := c.whyIdle(object)
 		idle := IdleRelocation{Name: r.Name, Reason: reason, Message: message, Applied: applied}
 		switch {
 		case !applied && !c.reaches(r):
 		case c.fails() && reason == "" && len(r.Spec.When.Taints) > 0:
 			c.note(gap.Unmodelled("Relocation %s, which may start new pods for those of the failed nodes sooner", r.Name))
+		case applied && reason == "":
+			if _, busy := c.wantedBy(r); !busy {
+				idle.Reason, idle.Message = NothingToMove, c.whyNothingToMove(r)
+				c.outcome.IdleRelocations = append(c.outcome.IdleRelocations, idle)
+			}
 		case c.fails() || reason == "":
 		default:
 			if idle.Relocated = c.ifActing(object, applied); applied || len(idle.Moves) > 0 {
 				c.outcome.IdleRelocations = append(c.outcome.IdleRelocations, idle)
 			}
+		}
+	}
+}
+
+// whyNothingToMove names the first part of a Relocation that matches nothing.
+func (c *comparison) whyNothingToMove(r *relocation.Relocation) string {
+	selector := cluster.Selector(r.Spec.NodeSelector)
+	selected := func(node *corev1.Node) bool { return selector.Matches(labels.Set(node.Labels)) }
+	switch {
+	case !selector.Empty() && !slices.ContainsFunc(c.Nodes, selected):
+		return fmt.Sprintf("its nodeSelector %s matches no node", selector)
+	case len(r.Spec.When.Taints) > 0 && !slices.ContainsFunc(c.Nodes, r.Watches):
+		var keys []string
+		for _, t := range r.Spec.When.Taints {
+			keys = append(keys, t.Key)
+		}
+		return fmt.Sprintf("none of its nodes has a taint that spec.when.taints matches (%s); to see what it does once one has, "+
+			"add its file with -f to what-if taint or what-if cordon", strings.Join(keys, ", "))
+	case r.Spec.NamespaceSelector != nil || r.Spec.PodSelector != nil:
+		return "of the pods on its nodes, none both matches its selectors and has a next pod that spec.when keeps off the node"
+	default:
+		return "spec.when keeps the next pod of no workload off a node that it runs on, DaemonSets and static pods apart"
+	}
+}
+
+// noteUnknownPods says which pods an applied Relocation may move, though the answer cannot show it.
+func (c *comparison) noteUnknownPods(r *relocation.Relocation) {
+	if len(c.before.placedFirst) > 0 {
+		c.note(gap.Missing("which pods Relocation %s moves of the workloads that have none in the input; add the running pods with -f", r.Name))
+	}
+	if r.Spec.NamespaceSelector == nil {
+		return
+	}
+	requirements, _ := cluster.Selector(r.Spec.NamespaceSelector).Requirements()
+	if !slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName }) {
+		return
+	}
+	for _, w := range c.model.Sources {
+		if len(w.Pods) > 0 && c.Namespaces[w.Namespace] == nil {
+			c.note(gap.Missing("whether Relocation %s selects namespace %s, whose labels were not read", r.Name, w.Namespace))
 		}
 	}
 }
