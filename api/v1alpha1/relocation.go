@@ -134,6 +134,8 @@ const (
 	StuckSeveralBudgets StuckType = "SeveralBudgets"
 	// StuckBackOff follows a move that failed.
 	StuckBackOff StuckType = "BackOff"
+	// StuckOverdue is a pod that is still there well after its grace period.
+	StuckOverdue StuckType = "Overdue"
 )
 
 // These pods wait for something that ends by itself.
@@ -141,6 +143,8 @@ const (
 	StuckJob      StuckType = "Job"
 	StuckRollout  StuckType = "Rollout"
 	StuckNotReady StuckType = "NotReady"
+	// StuckTerminating waits for the quota that other pods hold until they have stopped.
+	StuckTerminating StuckType = "Terminating"
 )
 
 // These pods belong to their node and go with it. They do not count as remaining.

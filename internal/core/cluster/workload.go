@@ -45,6 +45,8 @@ type Workload struct {
 	// Retries is how many more of a Job's pods may fail before it does. It is nil when that depends on
 	// a failure policy or on the pod's index.
 	Retries *int32
+	// FailsOnEviction is set for a Job that would fail, or lose an index, if one of its pods were evicted.
+	FailsOnEviction bool
 	// UpdateRevision is the Pod.RevisionHash that a StatefulSet's status gives its present template, or "".
 	UpdateRevision string
 	// ReplicaFailure is that condition, while a pod is refused. Snapshot.FailedCreate also knows events.
