@@ -100,6 +100,7 @@ func NewController(object runtime.Object) *Workload {
 		w := newJob(KindJob, &o.ObjectMeta, &o.Spec)
 		w.labelJob(finalName(&o.ObjectMeta), &o.Spec)
 		w.Revision, w.Retries = revisionOf(o, &o.Spec.Template), retries(&o.Spec, o.Status.Failed)
+		w.FailsOnEviction = failsOnEviction(o)
 		w.Remaining = remaining(o)
 		return w
 	case *batchv1.CronJob:
@@ -139,7 +140,6 @@ func remaining(job *batchv1.Job) *int32 {
 }
 
 func retries(job *batchv1.JobSpec, failed int32) *int32 {
-	const defaultBackoffLimit = 6
 	if job.PodFailurePolicy != nil || job.BackoffLimitPerIndex != nil {
 		return nil
 	}

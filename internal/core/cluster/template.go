@@ -42,6 +42,8 @@ type Template struct {
 	NeverPreempts bool
 	// HasDeadline is set by activeDeadlineSeconds.
 	HasDeadline bool
+	// RunsToCompletion is set by a restartPolicy other than Always.
+	RunsToCompletion bool
 	// EmptyDir is set when the pod has such a volume, on disk or in memory, so that a drain loses data.
 	EmptyDir bool
 	// LocalData is set when one of them is on disk.
@@ -80,6 +82,7 @@ func NewTemplate(meta *metav1.ObjectMeta, spec *corev1.PodSpec) Template {
 		Priority:          spec.Priority,
 		NeverPreempts:     ptr.Deref(spec.PreemptionPolicy, "") == corev1.PreemptNever,
 		HasDeadline:       spec.ActiveDeadlineSeconds != nil,
+		RunsToCompletion:  spec.RestartPolicy == corev1.RestartPolicyNever || spec.RestartPolicy == corev1.RestartPolicyOnFailure,
 		Features:          neededFeatures(spec),
 		Overhead:          spec.Overhead,
 		HostNetwork:       spec.HostNetwork,

@@ -26,7 +26,7 @@ type Cluster struct {
 	MembersOf    func(*cluster.Workload) iter.Seq[disruption.Member]
 	BudgetStatus func(*cluster.Budget) disruption.Status
 
-	// unsettledBy holds, for one plan, what keeps all the pods that a workload has of one owner.
+	// unsettledBy remembers the answers of unsettled during one plan.
 	unsettledBy map[siblings]*Obstacle
 }
 

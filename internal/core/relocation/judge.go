@@ -17,10 +17,12 @@ type verdict struct {
 	atOnce   int
 	place    place
 	obstacle *Obstacle
+	// startFirstObstacle is set when that is what makes a Deployment's pod go first.
+	startFirstObstacle *Obstacle
 }
 
 func (c *Cluster) judge(r *Relocation, s Subject) verdict {
-	if o := cmp.Or(c.immovable(r, s), c.unsettled(s)); o != nil {
+	if o := cmp.Or(c.immovable(r, s), c.unsettled(s), c.heldBack(s)); o != nil {
 		return verdict{obstacle: o}
 	}
 	if refusal := c.preview(s).Refusal; refusal != "" {
@@ -35,11 +37,13 @@ func (c *Cluster) judge(r *Relocation, s Subject) verdict {
 		v.obstacle = c.budgetObstacle(s, v.method)
 		return v
 	}
-	// The pod itself may be what is in the way, by its quota or its anti-affinity. Its owner counts on one more pod
-	// rather than one fewer, so evicting it first needs leave.
-	if _, o := c.findPlace(s, v1alpha1.EvictFirst); o == nil {
+	// The pod may be in its own replacement's way, by quota or anti-affinity. Evicting it first then works, but takes
+	// a Ready pod from a Deployment that asked for a surge, so it needs Downtime.
+	if _, o := c.findPlace(s, v1alpha1.EvictFirst); o == nil && NeedsAction(v.obstacle.Type) {
 		if r.allows(v1alpha1.AllowDowntime) {
-			return c.evictFirst(r, s, v.obstacle.Message)
+			fallback := c.evictFirst(r, s, v.obstacle.Message)
+			fallback.startFirstObstacle = v.obstacle
+			return fallback
 		}
 		v.obstacle.Fix += "; or " + allowing(v1alpha1.AllowDowntime) + ", which evicts it first"
 	}
@@ -61,12 +65,12 @@ func (c *Cluster) evictFirst(r *Relocation, s Subject, why string) verdict {
 	case wanted == 0 && !downtime:
 		fix := allowing(v1alpha1.AllowDowntime)
 		// Only a StatefulSet gives a second replica a volume of its own.
-		if controller.Kind == cluster.KindStatefulSet || c.oneNodeClaim(s.Pod) == "" {
+		if controller.Kind == cluster.KindStatefulSet || c.unshareable(s.Pod) == "" {
 			fix = "run a second replica, or " + fix
 		}
 		v.obstacle = &Obstacle{v1alpha1.StuckDowntime, "it is the only replica, and cannot be replaced first: " + why, fix}
-	case others.ready < wanted && s.Pod.Ready, others.ready == 0 && !downtime:
-		// One at a time: a replica that is down already takes that turn.
+	case others.ready < wanted && (s.Pod.Ready || c.waitsForLower(s)), others.ready == 0 && !downtime:
+		// Only one replica may be down at a time, whatever took it down.
 		v.obstacle = &Obstacle{v1alpha1.StuckNotReady,
 			fmt.Sprintf("it has to be evicted first, and only %d of the %d other replicas are Ready", others.ready, wanted),
 			"wait for them, or find out why they are not Ready"}
@@ -75,6 +79,20 @@ func (c *Cluster) evictFirst(r *Relocation, s Subject, why string) verdict {
 			"move it yourself, or " + allowing(v1alpha1.AllowDowntime)}
 	}
 	return v
+}
+
+// waitsForLower reports whether an ordered StatefulSet would not replace the pod, since one with a lower number is not Ready.
+func (c *Cluster) waitsForLower(s Subject) bool {
+	set, ready := c.controller(s), 0
+	if set.Kind != cluster.KindStatefulSet || !set.Replacement.Ordered {
+		return false
+	}
+	for m := range c.MembersOf(s.Workload) {
+		if m.Ready && IsRunning(m.Pod) && set.Ordinal(m.Pod) < set.Ordinal(s.Pod) {
+			ready++
+		}
+	}
+	return ready < set.Ordinal(s.Pod)-set.FirstOrdinal
 }
 
 // budgetObstacle asks whether the Eviction API would let the pod go when its turn comes.
@@ -103,6 +121,7 @@ func (c *Cluster) budgetObstacle(s Subject, method v1alpha1.MoveMethod) *Obstacl
 			fmt.Sprintf("%s allows no eviction, since it cannot count the replicas of %s", answer.Budgets[0].Ref, status.Unscalable.Ref),
 			"give the budget a whole minAvailable, or narrow its selector"}
 	case status.Healthy+max(status.Expected-c.BudgetStatus(answer.Budgets[0]).Healthy, 0) > status.Required && status.Expected > 0:
+		// The budget would allow it if the pods that are not Ready now were.
 		return &Obstacle{v1alpha1.StuckNotReady, fmt.Sprintf("%s allows no eviction until more of its pods are Ready", answer.Budgets[0].Ref),
 			"wait for them, or find out why they are not Ready"}
 	default:

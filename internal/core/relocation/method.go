@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -29,26 +28,13 @@ func (c *Cluster) surge(s Subject) (pods int, whyNot string) {
 			return 0, "its maxSurge is 0"
 		}
 	}
-	if why := c.oneNodeClaim(s.Pod); why != "" {
+	if why := c.unshareable(s.Pod); why != "" {
 		return 0, why
 	}
 	if object, found := c.selectsByHash(s.Pod); found {
 		return 0, fmt.Sprintf("%s selects it by %s", object, hashLabel)
 	}
 	return pods, ""
-}
-
-// oneNodeClaim says which of a pod's claims two nodes cannot share, or is "".
-func (c *Cluster) oneNodeClaim(pod *cluster.Pod) string {
-	for name, claim := range c.claims(pod) {
-		if claim == nil {
-			return fmt.Sprintf("claim %s was not found, and may be ReadWriteOnce", name)
-		}
-		if modes := claim.Object.Spec.AccessModes; !slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany) {
-			return fmt.Sprintf("claim %s is ReadWriteOnce", name)
-		}
-	}
-	return ""
 }
 
 // Released returns a pod's template as it is once the pod has left its ReplicaSet.

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
@@ -36,19 +39,58 @@ func (c *Cluster) findPlace(s Subject, method v1alpha1.MoveMethod) (place, *Obst
 		defer c.State.Bind(s.Pod, node)
 		defer c.State.Unbind(old)
 	}
-	if refusal := c.Quotas.Refusal(s.Pod.Namespace, t, candidate.Replaces...); refusal != "" {
-		return place{}, &Obstacle{v1alpha1.StuckQuota, "its next pod would be refused: " + refusal, "raise the quota"}
-	}
 	check := c.State.Check(candidate)
 	p := place{template: t, node: check.Choose(), doubt: doubtAbout(check)}
 	if p.node == nil && method == v1alpha1.StartFirst {
 		// Waiting for a new node costs nothing while the old pod runs.
 		p.pool = check.SurestPool().Pool
 	}
+	if o := c.quotaObstacle(candidate); o != nil {
+		// A move in flight needs its place even so: its own replacement may be what has filled the quota.
+		return p, o
+	}
 	if p.node == nil && p.pool == nil {
-		return p, &Obstacle{v1alpha1.StuckNoPlace, whyNoPlace(check), "add a node that takes it; " + c.explain(s)}
+		why, fix := whyNoPlace(check), "add a node that takes it; "
+		if c.fitsIfSpreadHonorsTaints(candidate) {
+			fix = "set nodeTaintsPolicy to Honor in its topology spread, which counts the tainted nodes too; "
+		}
+		return p, &Obstacle{v1alpha1.StuckNoPlace, why, fix + c.explain(s)}
 	}
 	return p, nil
+}
+
+// fitsIfSpreadHonorsTaints finds the case in which more nodes do not help for long: an emptied node holds the spread's minimum at 0.
+func (c *Cluster) fitsIfSpreadHonorsTaints(next schedule.Candidate) bool {
+	if len(next.Template.TopologySpread) == 0 {
+		return false
+	}
+	next.Template = new(*next.Template)
+	next.Template.TopologySpread = slices.Clone(next.Template.TopologySpread)
+	for i := range next.Template.TopologySpread {
+		next.Template.TopologySpread[i].NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor)
+	}
+	return c.State.Check(next).Choose() != nil
+}
+
+func (c *Cluster) quotaObstacle(next schedule.Candidate) *Obstacle {
+	refusal := c.Quotas.Refusal(next.Namespace, next.Template, next.Replaces...)
+	if refusal == "" {
+		return nil
+	}
+	pods, gone := c.Snapshot.Pods, slices.Clone(next.Replaces)
+	first := sort.Search(len(pods), func(i int) bool { return pods[i].Namespace >= next.Namespace })
+	for _, pod := range pods[first:] {
+		if pod.Namespace != next.Namespace {
+			break
+		}
+		if stopping(pod) && c.Now.Before(OverdueAt(pod)) && c.State.NodeOf(pod) != nil {
+			gone = append(gone, pod)
+		}
+	}
+	if c.Quotas.Refusal(next.Namespace, next.Template, gone...) == "" {
+		return &Obstacle{v1alpha1.StuckTerminating, "its next pod needs the quota that Terminating pods still hold", "wait for them to stop"}
+	}
+	return &Obstacle{v1alpha1.StuckQuota, "its next pod would be refused: " + refusal, "raise the quota"}
 }
 
 func doubtAbout(check *schedule.Check) string {

@@ -29,7 +29,7 @@ type Plan struct {
 	Relocation *Relocation
 	// Start holds the moves to begin now.
 	Start []Move
-	// Queued pods wait for their turn. InFlight ones are on the move, for this Relocation or another.
+	// Queued pods wait for their turn. InFlight ones are on the move, for this Relocation or another, or Terminating.
 	Queued, InFlight []Subject
 	Stuck            []Stuck
 }
@@ -105,7 +105,7 @@ func (c *Cluster) plan(relocations []*Relocation, inFlight []Move, visit func(*p
 	return plans
 }
 
-// noteLaterMoves takes a pod for in flight that a later Relocation moves, though this one could not.
+// noteLaterMoves counts as in flight the pods that this Relocation could not move and a later one does.
 func (p *planner) noteLaterMoves(plan *Plan) {
 	moving := func(s Subject) bool {
 		if p.moving[s.Pod] {
@@ -123,22 +123,28 @@ func (p *planner) count(m Move, where place) {
 	p.byWorkload[m.Workload.Ref]++
 	p.evicting[m.Workload.Ref] = p.evicting[m.Workload.Ref] || m.Method == v1alpha1.EvictFirst
 	if where.template != nil {
-		p.undo = append(p.undo, p.reserve(m.Subject, where, m.Method == v1alpha1.StartFirst && !m.Created))
+		// A pod that is evicted first holds its replacement's share of the quota until it is gone.
+		needsQuota := !m.Created && (m.Method == v1alpha1.StartFirst || m.Pod.Finished())
+		p.undo = append(p.undo, p.reserve(m.Subject, where, needsQuota))
 	}
 }
 
 func (p *planner) planPods(plan *Plan, pods []*cluster.Pod) {
 	r := plan.Relocation
 	for _, pod := range pods {
-		// A reservation has no workload.
+		// A pod without a workload only keeps a place for a planned move.
 		s, node := Subject{pod, p.WorkloadOf(pod)}, p.State.NodeOf(pod)
-		if s.Workload == nil || node == nil || !IsRunning(pod) {
+		if s.Workload == nil || node == nil || !IsRunning(pod) && !stopping(pod) {
 			continue
 		}
 		cause := p.Cause(r, s, node.Node)
 		switch {
 		case cause == "" || slices.Contains(plan.InFlight, s):
-		case p.moving[pod] || IsReleased(pod):
+		case stopping(pod) && (pod.IsMirror() || pod.Owner.Kind == cluster.KindDaemonSet):
+		case stopping(pod) && !p.moving[pod] && p.Now.After(OverdueAt(pod)):
+			plan.Stuck = append(plan.Stuck, Stuck{s, overdue(pod)})
+		case p.moving[pod] || IsReleased(pod) || stopping(pod):
+			// A Terminating pod takes no slot. It remains, since whoever waits for Settled may switch the node off next.
 			plan.InFlight = append(plan.InFlight, s)
 		default:
 			p.planPod(plan, Move{Subject: s, Relocation: r.Name, Cause: cause})
@@ -149,9 +155,7 @@ func (p *planner) planPods(plan *Plan, pods []*cluster.Pod) {
 func (p *planner) planPod(plan *Plan, m Move) {
 	r, workload := plan.Relocation, m.Workload.Ref
 	v := p.judge(r, m.Subject)
-	// Moves in flight hold quota and lower Ready counts only for a while.
-	passing := v.obstacle != nil && (v.obstacle.Type == v1alpha1.StuckQuota || v.obstacle.Type == v1alpha1.StuckNotReady) &&
-		p.movesIn(m.Pod.Namespace)
+	passing := p.mayPass(m.Subject, v.obstacle) || v.obstacle == nil && p.mayPass(m.Subject, v.startFirstObstacle)
 	switch {
 	case v.obstacle != nil && !passing:
 		plan.Stuck = append(plan.Stuck, Stuck{m.Subject, *v.obstacle})
@@ -161,6 +165,19 @@ func (p *planner) planPod(plan *Plan, m Move) {
 		m.Method = v.method
 		plan.Start = append(plan.Start, m)
 		p.count(m, v.place)
+	}
+}
+
+// mayPass reports whether an obstacle may be the doing of the moves in flight. The pod is then judged again after them.
+func (p *planner) mayPass(s Subject, o *Obstacle) bool {
+	switch {
+	case o == nil:
+		return false
+	case o.Type == v1alpha1.StuckNoPlace:
+		// Anti-affinity and spread count both the old and the new pod of a sibling's move.
+		return p.byWorkload[s.Workload.Ref] > 0
+	default:
+		return (o.Type == v1alpha1.StuckQuota || o.Type == v1alpha1.StuckNotReady) && p.movesIn(s.Pod.Namespace)
 	}
 }
 

@@ -141,6 +141,26 @@ func TestPlan(t *testing.T) {
 	backOff := func(value string) func(*corev1.Pod) {
 		return func(p *corev1.Pod) { p.Annotations = map[string]string{v1alpha1.BackOffAnnotation: value} }
 	}
+	terminating := func(due time.Duration) func(*corev1.Pod) {
+		return func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: now.Add(due)} }
+	}
+	quotaOfTwo := Objects{object[corev1.ResourceQuota]("q", "spec: {hard: {pods: '2'}}")}
+	custom := func(template string) Objects {
+		owners := []metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "Flow", Name: "f", Controller: new(true)}}
+		return podsOf("f", new(templateOf("f", template)), owners, "new old")
+	}
+	behind := func(strategy string) Objects {
+		objects := statefulSet("db", "old new", "metadata: {labels: {controller-revision-hash: r1}}")
+		set := objects[0].(*appsv1.StatefulSet)
+		set.Spec.UpdateStrategy, set.Status.UpdateRevision = YAML[appsv1.StatefulSetUpdateStrategy](strategy), "r2"
+		return objects
+	}
+	const (
+		jobs       = retired + ", allow: [Jobs]"
+		disruption = "{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}"
+		anyExit    = "{action: FailJob, onExitCodes: {operator: NotIn, values: [0]}}"
+		oneExit    = "{action: FailJob, onExitCodes: {operator: In, values: [42]}}"
+	)
 
 	for name, c := range map[string]struct {
 		spec    string
@@ -233,6 +253,44 @@ func TestPlan(t *testing.T) {
 		"a rollout": {retired, lastPod(deployment("web", "old new", "", ""), func(p *corev1.Pod) {
 			p.OwnerReferences, p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = controlledBy("ReplicaSet", "web-h2"), "h2"
 		}), "web-0=Rollout"},
+
+		"a Terminating pod remains": {retired, lastPod(web(), terminating(time.Hour)), "web-0=moving"},
+		"and takes no slot": {retired + ", maxInFlight: 1",
+			web(lastPod(deployment("api", "old", "", ""), terminating(time.Hour))), "api-0=moving web-0=StartFirst"},
+		"one that never stops": {retired, lastPod(web(), terminating(-time.Hour)), "web-0=Overdue"},
+		"quota that a Terminating pod holds": {downtime,
+			web(quotaOfTwo, lastPod(deployment("api", "new", "", ""), terminating(time.Hour))), "web-0=Terminating"},
+		"quota that another move holds": {downtime,
+			web(Objects{object[corev1.ResourceQuota]("q", "spec: {hard: {pods: '3'}}")}, deployment("api", "old", "", "")),
+			"api-0=StartFirst web-0=queued"},
+		"room that a sibling's move holds": {retired, deployment("web", "old old", "", cpu("3")), "web-0=StartFirst web-1=queued"},
+
+		"a shared ReadWriteMany claim": {retired, append(deployment("web", "old old", "", claimed), claim("ReadWriteMany", "")...),
+			"web-0=StartFirst web-1=queued"},
+		"one writer or many readers": {retired, append(deployment("web", "old", "", claimed), claim("ReadWriteOnce, ReadOnlyMany", "")...),
+			"web-0=Downtime"},
+		"a disk in the template": {retired, deployment("web", "old", "", "spec: {volumes: [{name: v, iscsi: {iqn: a}}]}"), "web-0=Downtime"},
+		"a driver's local volume": {downtime, append(deployment("web", "old", "", claimed), claim("ReadWriteOnce",
+			"nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: lvm/node, operator: In, values: [old]}]}]}}")...),
+			"web-0=LocalVolume"},
+
+		"a custom controller's server": {retired, custom(""), "f-1=EvictFirst"},
+		"a step of a workflow":         {retired, custom("spec: {restartPolicy: Never}"), "f-1=Job"},
+		"a step, with Jobs":            {jobs, custom("spec: {restartPolicy: Never}"), "f-1=EvictFirst"},
+		"a custom DaemonSet": {downtime, custom("spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " +
+			"{nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [old]}]}]}}}}"), "f-1=NoPlace"},
+		"no retry for an index":      {jobs, job("etl", "backoffLimitPerIndex: 0"), "etl-0=Job"},
+		"no retry under a policy":    {jobs, job("etl", "backoffLimit: 0, podFailurePolicy: {rules: ["+oneExit+"]}"), "etl-0=Job"},
+		"a Job that fails on a kill": {jobs, job("etl", "podFailurePolicy: {rules: ["+anyExit+", "+disruption+"]}"), "etl-0=Job"},
+		"a Job that ignores evictions": {jobs,
+			job("etl", "backoffLimit: 0, podFailurePolicy: {rules: ["+disruption+", "+anyExit+"]}"), "etl-0=EvictFirst"},
+
+		"an update that waits for OnDelete": {retired, behind("{type: OnDelete}"), "db-0=NotChecked"},
+		"below the partition":               {retired, behind("{type: RollingUpdate, rollingUpdate: {partition: 2}}"), "db-0=NotChecked"},
+		"above the partition":               {retired, behind("{type: RollingUpdate, rollingUpdate: {partition: 1}}"), "db-0=Rollout"},
+		"down after a lower one":            {retired, statefulSet("db", "new new! old!", ""), "db-2=NotReady"},
+		"down before a higher one":          {retired, statefulSet("db", "new old! new!", ""), "db-1=EvictFirst"},
+
 		"backing off":  {retired, lastPod(deployment("web", "old new", "", ""), backOff(`{"message":"m","until":"2030-01-01T00:01:00Z"}`)), "web-0=BackOff"},
 		"backed off":   {retired, lastPod(web(), backOff(`{"message":"m","until":"2029-12-31T23:59:00Z"}`)), "web-0=StartFirst"},
 		"moved before": {retired, lastPod(web(), backOff(`{"message":"m"}`)), "web-0=BackOff"},
@@ -271,5 +329,23 @@ func TestAMoveInFlightKeepsItsPlace(t *testing.T) {
 	plan := c.Plan([]*relocation.Relocation{relocationOf("r", retired)}, []relocation.Move{move})[0]
 	if got, want := summary(plan), "api-0=NoPlace web-0=moving"; got != want || plan.Remaining() != 2 {
 		t.Errorf("the plan is %s with %d remaining, want %s with 2", got, plan.Remaining(), want)
+	}
+}
+
+func TestTheRemedyFitsTheObstacle(t *testing.T) {
+	const spread = "spec: {topologySpreadConstraints: [{maxSkew: 1, topologyKey: pool, whenUnsatisfiable: DoNotSchedule, " +
+		"labelSelector: {matchLabels: {app: web}}, matchLabelKeys: [pod-template-hash]}]}"
+	for want, objects := range map[string]Objects{
+		"set nodeTaintsPolicy to Honor": deployment("web", "old new", "", spread),
+		"add a node":                    deployment("web", "old", "", cpu("100")),
+		"run a second replica":          statefulSet("db", "old", ""),
+		"add Downtime": append(deployment("web", "old", "", "spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}"),
+			object[corev1.PersistentVolume]("pv", ""),
+			object[corev1.PersistentVolumeClaim]("data", "spec: {volumeName: pv, accessModes: [ReadWriteOnce]}")),
+	} {
+		plan := clusterOf(objects).Plan([]*relocation.Relocation{relocationOf("r", retired)}, nil)[0]
+		if len(plan.Stuck) != 1 || !strings.HasPrefix(plan.Stuck[0].Fix, want) {
+			t.Errorf("want one stuck pod with the remedy %q, got %+v", want, plan.Stuck)
+		}
 	}
 }

@@ -3,14 +3,12 @@ package relocation
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
+	"time"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
-	"tollgate.dev/tollgate/internal/core/schedule"
+	"tollgate.dev/tollgate/internal/core/workload"
 )
 
 // Obstacle is why a pod stays.
@@ -26,7 +24,8 @@ func GoesWithNode(t v1alpha1.StuckType) bool {
 
 // NeedsAction is true of the obstacles that last until somebody acts.
 func NeedsAction(t v1alpha1.StuckType) bool {
-	return !GoesWithNode(t) && t != v1alpha1.StuckJob && t != v1alpha1.StuckRollout && t != v1alpha1.StuckNotReady
+	endsByItself := []v1alpha1.StuckType{v1alpha1.StuckJob, v1alpha1.StuckRollout, v1alpha1.StuckNotReady, v1alpha1.StuckTerminating}
+	return !GoesWithNode(t) && !slices.Contains(endsByItself, t)
 }
 
 func allowing(cost v1alpha1.RelocationCost) string {
@@ -48,25 +47,47 @@ func (c *Cluster) immovable(r *Relocation, s Subject) *Obstacle {
 	if o := OptedOut(pod.Template, c.Snapshot.Namespace(pod.Namespace)); o != nil {
 		return o
 	}
-	if claim := c.localClaim(pod); claim != "" {
-		return &Obstacle{v1alpha1.StuckLocalVolume, fmt.Sprintf("the volume of claim %s is on this node", claim),
-			"move or give up the data, then delete the claim and the pod"}
+	if o := cmp.Or(c.heldByVolume(pod), pinned(pod)); o != nil {
+		return o
 	}
-	if claim, other := c.sharedDisk(pod); other != nil {
-		return &Obstacle{v1alpha1.StuckLocalVolume,
-			fmt.Sprintf("claim %s is ReadWriteOnce, and pod %s keeps it attached to this node", claim, other.Name),
-			"stop all the pods that use the claim together, or use a ReadWriteMany volume"}
-	}
-	switch {
-	case pod.Owner.Kind == cluster.KindJob && !r.allows(v1alpha1.AllowJobs):
+	switch jobs := r.allows(v1alpha1.AllowJobs); {
+	case c.controller(s).FailsOnEviction:
+		return &Obstacle{v1alpha1.StuckJob, "its Job has not finished, and would fail if the pod were evicted",
+			"wait for it; a Job survives an eviction if it has a retry left, or a podFailurePolicy that ignores DisruptionTarget"}
+	case pod.Owner.Kind == cluster.KindJob && !jobs:
 		return &Obstacle{v1alpha1.StuckJob, "it belongs to a Job that has not finished", "wait for it, or " + allowing(v1alpha1.AllowJobs)}
+	case pod.Template.RunsToCompletion && !jobs:
+		// Such as a step of a workflow, or a Spark executor.
+		return &Obstacle{v1alpha1.StuckJob, fmt.Sprintf("it runs to completion for %s, and has not finished", pod.Owner),
+			"wait for it, or " + allowing(v1alpha1.AllowJobs)}
 	case pod.Template.LocalData && !r.allows(v1alpha1.AllowLocalData):
 		return &Obstacle{v1alpha1.StuckLocalData, "it has an emptyDir volume on disk", allowing(v1alpha1.AllowLocalData) + ", which loses that data"}
+	default:
+		return nil
 	}
-	if retries := c.controller(s).Retries; pod.Owner.Kind == cluster.KindJob && retries != nil && *retries < 1 {
-		return &Obstacle{v1alpha1.StuckJob, "its Job has no retry left, and would fail", "wait for it, or raise the Job's backoffLimit"}
+}
+
+// pinned finds a pod that a custom controller has made for one node, as those that stand in for DaemonSets do.
+func pinned(pod *cluster.Pod) *Obstacle {
+	affinity := pod.Template.NodeAffinity
+	if affinity == nil || affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil || !workload.IsCustom(pod.Owner.Kind) ||
+		!onlyNode(affinity.RequiredDuringSchedulingIgnoredDuringExecution, pod.Node) {
+		return nil
 	}
-	return nil
+	return &Obstacle{v1alpha1.StuckNoPlace, fmt.Sprintf("%s made it for this node, and would not start it on another", pod.Owner),
+		"delete the pod, or leave it out with the Relocation's spec.podSelector"}
+}
+
+// OverdueAt is when a Terminating pod should long have gone.
+func OverdueAt(pod *cluster.Pod) time.Time { return pod.Deletion.Due.Add(time.Minute) }
+
+// stopping reports whether a pod was read while Terminating, and may still have containers that run.
+func stopping(pod *cluster.Pod) bool { return pod.Deletion != nil && !pod.Finished() }
+
+func overdue(pod *cluster.Pod) Obstacle {
+	return Obstacle{v1alpha1.StuckOverdue,
+		"it is still Terminating, though its grace period ended at " + pod.Deletion.Due.UTC().Format(time.RFC3339),
+		"see whether a finalizer holds it, and whether its node's kubelet runs; if the machine is gone, delete the node"}
 }
 
 type siblings struct {
@@ -74,7 +95,7 @@ type siblings struct {
 	owner    cluster.Ref
 }
 
-// unsettled returns a back-off or a rollout. Finding either takes a look at each of the workload's pods, so that is done once.
+// unsettled returns a back-off or a rollout. Both are found by looking at all of the workload's pods, so a plan remembers the answer.
 func (c *Cluster) unsettled(s Subject) *Obstacle {
 	key := siblings{s.Workload, s.Pod.Owner}
 	if _, known := c.unsettledBy[key]; !known {
@@ -102,63 +123,6 @@ func OptedOut(pod *cluster.Template, namespace *cluster.Namespace) *Obstacle {
 	return &Obstacle{v1alpha1.StuckOptedOut, message, "have its owner remove that, or move the pod"}
 }
 
-// localClaim names a claim of the pod whose volume only its node can reach, or is "".
-func (c *Cluster) localClaim(pod *cluster.Pod) string {
-	byHostname := func(term corev1.NodeSelectorTerm) bool {
-		return slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
-			return r.Key == corev1.LabelHostname && r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1
-		})
-	}
-	for name, claim := range c.claims(pod) {
-		if claim == nil {
-			continue
-		}
-		v := c.Snapshot.Storage.Volumes[claim.Volume]
-		if v != nil && (v.Object.Spec.Local != nil || v.Object.Spec.HostPath != nil ||
-			v.Nodes != nil && len(v.Nodes.NodeSelectorTerms) == 1 && byHostname(v.Nodes.NodeSelectorTerms[0])) {
-			return name
-		}
-	}
-	return ""
-}
-
-// sharedDisk finds a claim that one node can have at a time, and a neighbour that uses it too. The scheduler would
-// place the replacement elsewhere, where it could never start.
-func (c *Cluster) sharedDisk(pod *cluster.Pod) (string, *cluster.Pod) {
-	for name, claim := range c.claims(pod) {
-		if claim == nil {
-			continue
-		}
-		if v := c.Snapshot.Storage.Volumes[claim.Volume]; v == nil || !schedule.AttachesToOneNode(v.Object) {
-			continue
-		}
-		var users []*cluster.Pod
-		for _, other := range c.State.NodeOf(pod).Pods {
-			for used := range c.claims(other) {
-				if used == name && other.Namespace == pod.Namespace && other != pod && IsRunning(other) {
-					users = append(users, other)
-				}
-			}
-		}
-		if len(users) > 0 {
-			return name, slices.MinFunc(users, func(a, b *cluster.Pod) int { return cmp.Compare(a.Name, b.Name) })
-		}
-	}
-	return "", nil
-}
-
-// claims yields the pod's claims by name. One that was not read is nil.
-func (c *Cluster) claims(pod *cluster.Pod) iter.Seq2[string, *cluster.Claim] {
-	return func(yield func(string, *cluster.Claim) bool) {
-		for _, v := range pod.Template.Volumes {
-			if source := v.PersistentVolumeClaim; source != nil &&
-				!yield(source.ClaimName, c.Snapshot.Storage.Claims[cluster.Ref{Namespace: pod.Namespace, Name: source.ClaimName}]) {
-				return
-			}
-		}
-	}
-}
-
 // rollingOut returns an obstacle while the pod's controller is replacing pods itself.
 func (c *Cluster) rollingOut(s Subject) *Obstacle {
 	controller, rolling := c.controller(s), false
@@ -170,15 +134,34 @@ func (c *Cluster) rollingOut(s Subject) *Obstacle {
 			rolling = rolling || IsRunning(m.Pod) && m.Pod.Owner.Kind == cluster.KindReplicaSet && m.Pod.Owner != s.Pod.Owner &&
 				c.controller(Subject{m.Pod, s.Workload}) == controller
 		}
-	case controller.Kind == cluster.KindStatefulSet && update.Strategy == cluster.RollingUpdate && controller.UpdateRevision != "":
+	case controller.Kind == cluster.KindStatefulSet && update.Strategy == cluster.RollingUpdate:
 		for m := range c.MembersOf(s.Workload) {
-			hash := m.Pod.RevisionHash()
-			rolling = rolling || hash != "" && hash != controller.UpdateRevision &&
-				controller.Ordinal(m.Pod)-controller.FirstOrdinal >= update.Partition
+			rolling = rolling || outdated(controller, m.Pod) && controller.Ordinal(m.Pod)-controller.FirstOrdinal >= update.Partition
 		}
 	}
 	if !rolling {
 		return nil
 	}
 	return &Obstacle{v1alpha1.StuckRollout, fmt.Sprintf("%s is rolling out", controller.Ref), "wait for the rollout, or undo it if it is stuck"}
+}
+
+// outdated reports whether a StatefulSet's pod was made from an earlier template.
+func outdated(set *cluster.Workload, pod *cluster.Pod) bool {
+	return set.UpdateRevision != "" && pod.RevisionHash() != "" && pod.RevisionHash() != set.UpdateRevision
+}
+
+// heldBack finds a pod that its StatefulSet keeps on an earlier template. It is asked once rollingOut has found nothing.
+func (c *Cluster) heldBack(s Subject) *Obstacle {
+	switch set := c.controller(s); {
+	case !outdated(set, s.Pod):
+		return nil
+	case set.Update.Strategy == cluster.RollingUpdate:
+		return &Obstacle{v1alpha1.StuckNotChecked,
+			"it is below its StatefulSet's partition, so its next pod comes from a template that was not read",
+			"finish or undo the rollout, or evict the pod yourself"}
+	default:
+		return &Obstacle{v1alpha1.StuckNotChecked,
+			"evicting it would also update it, since its StatefulSet has a newer template and the strategy OnDelete",
+			"evict the pod yourself when it may be updated"}
+	}
 }

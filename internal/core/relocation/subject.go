@@ -18,7 +18,7 @@ type Subject struct {
 	Workload *cluster.Workload
 }
 
-// controller returns what keeps the pod's replicas. That is its workload, unless an operator made the former from the latter.
+// controller returns the Deployment, StatefulSet or Job that replaces the pod. Its workload may be above that, as a CronJob is.
 func (c *Cluster) controller(s Subject) *cluster.Workload {
 	owner := c.Snapshot.Controller(s.Pod.Owner)
 	if owner != nil && owner.Kind == cluster.KindReplicaSet && owner.Owner.Kind == cluster.KindDeployment {
