@@ -138,6 +138,16 @@ func TestRelocationMovesPods(t *testing.T) {
 			r.replaceOne()
 			r.waitSettled(1)
 		},
+		"and settles only once the old pod has stopped": func(t *testing.T, r *moveRig) {
+			old := &r.withDeployment(1).first[0]
+			update(t, old, func() { old.Finalizers = []string{"example.com/hold"} })
+			r.retire().replaceOne()
+			r.waitStatus("the eviction", func(s *v1alpha1.RelocationStatus) error {
+				return errors.Join(expect("moved", s.Moved, 1), expect("in flight", s.InFlight, 0), expect("remaining", s.Remaining, 1))
+			})
+			update(t, old, func() { old.Finalizers = nil })
+			r.waitSettled(1)
+		},
 		"after minReadySeconds": func(t *testing.T, r *moveRig) {
 			next := r.withDeployment(1, func(d *appsv1.Deployment) { d.Spec.MinReadySeconds = 3 }).retire().held(1)[0]
 			before := time.Now()

@@ -92,6 +92,7 @@ func slimSpec(spec *corev1.PodSpec, t *cluster.Template) corev1.PodSpec {
 		Priority:                  spec.Priority,
 		PriorityClassName:         spec.PriorityClassName,
 		ActiveDeadlineSeconds:     spec.ActiveDeadlineSeconds,
+		RestartPolicy:             spec.RestartPolicy,
 		SchedulingGroup:           spec.SchedulingGroup,
 		Volumes:                   t.Volumes,
 	}

@@ -33,13 +33,14 @@ metadata: {annotations: {karpenter.sh/do-not-disrupt: "true", example.com/other:
 spec:
   priorityClassName: high
   activeDeadlineSeconds: 60
+  restartPolicy: Never
   volumes: [{name: scratch, emptyDir: {}}, {name: data, persistentVolumeClaim: {claimName: data}}]
   containers:
   - resources: {requests: {cpu: 1}, limits: {cpu: 2, memory: 1Gi}}
   - resources: {limits: {cpu: 1, memory: 1Gi}}`)
 	read := func() string {
 		t := cluster.NewPod(pod).Template
-		return fmt.Sprint(t.OptOut, t.LocalData, t.PriorityClassName, t.HasDeadline, len(t.Volumes), t.Sizing,
+		return fmt.Sprint(t.OptOut, t.LocalData, t.PriorityClassName, t.HasDeadline, t.RunsToCompletion, len(t.Volumes), t.Sizing,
 			t.Requests.Cpu(), t.Requests.Memory())
 	}
 	want := read()

@@ -288,6 +288,8 @@ func (d *decider) evictFirst(f *Flight, s *Step) {
 		s.Why = f.Ended
 	case s.Replacement == nil && IsBuiltIn(f.Workload) && d.count(func(*corev1.Pod) bool { return true }) >= workload.desired():
 		s.Why = "its workload wants no replacement"
+	case d.late(f) && s.Replacement == nil && slices.ContainsFunc(d.Pods, func(pod *corev1.Pod) bool { return pod.UID == f.UID }):
+		d.fail(s, fmt.Sprintf("it was still Terminating after %s; readyTimeout has to cover its grace period too", f.Timeout))
 	case d.late(f):
 		d.fail(s, notAvailable(f, s.Replacement))
 	default:

@@ -66,11 +66,11 @@ func (s *Step) UndoPatch(m *v1alpha1.PodMove) Patch {
 	return p
 }
 
-// SurplusPatch returns the patch that has the ReplicaSet delete the replacement once the old pod is back, if that needs one.
-// It deletes pods that are not Ready first. Among the rest it would go by how crowded their nodes are.
+// SurplusPatch returns the patch that has the ReplicaSet delete the replacement once the old pod is back, if there is one.
+// Among pods that are equally Ready it would go by restarts and crowded nodes, and might delete one that has opted out.
 func (s *Step) SurplusPatch() (Patch, bool) {
 	annotations := map[string]*string{corev1.PodDeletionCost: new(strconv.Itoa(math.MinInt32))}
-	return Patch{Annotations: s.withBackOff(annotations)}, s.Replacement != nil && (ready(s.Replacement) || !ready(s.Pod))
+	return Patch{Annotations: s.withBackOff(annotations)}, s.Replacement != nil
 }
 
 // BackOffPatch returns the patch that only records the step's back-off.

@@ -225,6 +225,14 @@ func describeStep(step Step, now time.Time) string {
 	return text
 }
 
+func TestAnUndoMarksAReplacementThatIsNotReady(t *testing.T) {
+	s := newStory("a").release("a").create("n", "spare")
+	step := Step{Action: Undo, Pod: s.pod("a"), Replacement: s.pod("n")}
+	if patch, needed := step.SurplusPatch(); !needed || patch.Annotations[corev1.PodDeletionCost] == nil {
+		t.Errorf("the ReplicaSet might delete a crash-looping replica instead: needed is %t for %s", needed, patch)
+	}
+}
+
 func TestOnlyAReleasedPodIsGivenBack(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*corev1.Pod)

@@ -85,7 +85,7 @@ func (p *pass) plan(ctx context.Context) {
 	for _, r := range p.refusals {
 		p.wakeAt(r.until)
 	}
-	p.wakeAfterBackOffs()
+	p.wakeForDeadlines()
 }
 
 // admit hands the prepared moves to their Relocations. It passes over a pod that is planned again and again, as one
@@ -117,9 +117,15 @@ func (p *pass) adopt(plans []relocation.Plan) {
 	}
 }
 
-func (p *pass) wakeAfterBackOffs() {
+// wakeForDeadlines asks for a pass when a back-off ends, or a Terminating pod becomes overdue.
+func (p *pass) wakeForDeadlines() {
 	seen := map[*cluster.Workload]bool{}
 	for _, s := range p.standing {
+		for _, leaving := range s.plan.InFlight {
+			if pod := leaving.Pod; pod.Deletion != nil && relocation.OverdueAt(pod).After(p.view.Now) {
+				p.wakeAt(relocation.OverdueAt(pod))
+			}
+		}
 		for _, stuck := range s.plan.Stuck {
 			if stuck.Type != v1alpha1.StuckBackOff || seen[stuck.Workload] {
 				continue
