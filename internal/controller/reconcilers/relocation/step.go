@@ -82,6 +82,9 @@ func (p *pass) evict(ctx context.Context, m *move) error {
 		// The version is the one whose opt-outs were checked.
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}},
 	}
+	// An eviction that is cut off may have used up the budget, which then refuses the pod for two minutes. So a shutdown waits.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
 	// The client would wait out a budget's Retry-After, and then evict on what was read before.
 	err := p.api.Typed.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).Body(eviction).Do(ctx).Error()
