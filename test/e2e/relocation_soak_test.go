@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -15,7 +16,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
@@ -50,6 +53,7 @@ func TestRelocationEmptiesAPoolWhileTheControllerIsKilled(t *testing.T) {
 	wantSame(t, "the preview's moves", wantMoves, previewMoves)
 	wantSame(t, "the preview's stuck pods", wantStuck, previewStuck)
 
+	expireCutOffEvictions(t, namespace)
 	ready := time.Now()
 	create(t, r)
 	random, kills, midMove := rand.New(rand.NewPCG(*soakSeed, 1)), 0, 0
@@ -106,6 +110,26 @@ func wantSame[T any](t *testing.T, what string, want, got T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
+}
+
+// expireCutOffEvictions shortens a wait of Kubernetes' own. A kill can end an eviction after it has charged the budget and
+// before it has deleted the pod. The budget then counts the pod as disrupted for two minutes, which this makes five seconds.
+func expireCutOffEvictions(t *testing.T, namespace string) {
+	go wait.UntilWithContext(t.Context(), func(ctx context.Context) {
+		var budgets policyv1.PodDisruptionBudgetList
+		// What fails here is tried again.
+		_ = env.client.List(ctx, &budgets, client.InNamespace(namespace))
+		for i := range budgets.Items {
+			budget := &budgets.Items[i]
+			for pod, since := range budget.Status.DisruptedPods {
+				if time.Since(since.Time) > 5*time.Second {
+					budget.Status.DisruptedPods[pod] = metav1.NewTime(since.Add(-2 * time.Minute))
+					_ = env.client.Status().Update(ctx, budget)
+					break
+				}
+			}
+		}
+	}, 2*time.Second)
 }
 
 func waitBudgetsCounted(t *testing.T, namespace string) {
