@@ -30,7 +30,7 @@ func (id nodeID) podCIDR() string { return fmt.Sprintf("10.244.%d.0/24", id) }
 func (id nodeID) podRoute() string { return "route add " + id.podCIDR() + " via " + id.ip() }
 
 func makeBridge() error {
-	return ip(
+	err := ip(
 		"link set lo up",
 		// Without an address of its own, a bridge changes it as links are added.
 		"link add "+bridge+" address 02:00:00:00:00:01 type bridge",
@@ -39,6 +39,12 @@ func makeBridge() error {
 		// A connection needs a route before kube-proxy's rules can redirect it.
 		"route add "+sandbox.ServiceCIDR+" dev "+bridge,
 	)
+	if err != nil {
+		return err
+	}
+	// Now and then a first packet passes kube-proxy's rules unchanged. Once sent, it would bind its connection to the Service's
+	// own address, which nobody has. Dropped, it is sent again. A Service with no endpoint is refused by an earlier rule.
+	return run(exec.Command("iptables", "--append", "OUTPUT", "--destination", sandbox.ServiceCIDR, "--jump", "DROP"))
 }
 
 // plugIn links the bridge to the network namespace of a process.
