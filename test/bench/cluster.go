@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ const (
 // testbed is a control plane with Tollgate installed.
 type testbed struct {
 	api        client.WithWatch
+	sandbox    *sandbox.Sandbox
 	controller *sandbox.Controller
 }
 
@@ -45,7 +47,7 @@ func onTestbed(ctx context.Context, o options, config sandbox.Options, measure f
 	}
 	config.Dir, config.Progress = filepath.Join(o.dir, "sandbox"), os.Stderr
 	// The others would add noise, and the garbage collector would delete pods whose owners are made up.
-	config.Controllers = "serviceaccount,nodelifecycle"
+	config.Controllers = cmp.Or(config.Controllers, "serviceaccount,nodelifecycle")
 	log.SetLogger(logr.Discard()) // or the client complains that there is none
 	s, err := sandbox.Start(ctx, config)
 	if err != nil {
@@ -53,7 +55,7 @@ func onTestbed(ctx context.Context, o options, config sandbox.Options, measure f
 	}
 	defer func() { err = errors.Join(err, s.Stop()) }()
 
-	var t testbed
+	t := testbed{sandbox: s}
 	if t.controller, err = s.Install(ctx); err != nil {
 		return nil, err
 	}
@@ -121,7 +123,7 @@ func (t testbed) addPolicies(ctx context.Context, policies []*v1alpha1.Placement
 	})
 }
 
-// addNodes creates a synthetic cluster's nodes, and returns once Kubernetes takes them for ready.
+// addNodes creates a synthetic cluster's nodes.
 func (t testbed) addNodes(ctx context.Context, count int) error {
 	var nodes []*corev1.Node
 	for object := range synthetic.Cluster(count) {
@@ -132,6 +134,11 @@ func (t testbed) addNodes(ctx context.Context, count int) error {
 		node.ResourceVersion = ""
 		nodes = append(nodes, node)
 	}
+	return t.createNodes(ctx, nodes)
+}
+
+// createNodes returns once Kubernetes takes the nodes for ready.
+func (t testbed) createNodes(ctx context.Context, nodes []*corev1.Node) error {
 	if err := each(nodes, func(node *corev1.Node) error { return t.api.Create(ctx, node) }); err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ func benchmarks() []benchmark {
 		{"admission", benchAdmission},
 		{"native", benchNative},
 		{"gates", benchGates},
+		{"relocation", benchRelocation},
 		{"memory", benchMemory},
 	}
 }
