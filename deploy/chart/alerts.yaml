@@ -41,7 +41,7 @@ groups:
       description: kubectl describe nodegate {{ $labels.gate }} names the nodes and the checks that fail.
   - alert: TollgateRelocationStalled
     # The types that are left out end by themselves.
-    expr: max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Job|Rollout|NotReady"}) > 0
+    expr: max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Job|Rollout|NotReady|Terminating"}) > 0
     for: 15m
     labels: {severity: warning}
     annotations:
@@ -51,7 +51,7 @@ groups:
     # Some pod remains that neither waits for its Job nor raises the alert above, and no move has been completed.
     expr: >-
       max by (relocation) (tollgate_relocation_remaining_pods)
-      > (sum by (relocation) (max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Rollout|NotReady"}))
+      > (sum by (relocation) (max by (relocation, type) (tollgate_relocation_stuck_pods{type!~"Rollout|NotReady|Terminating"}))
       or 0 * max by (relocation) (tollgate_relocation_remaining_pods))
       unless sum by (relocation) (increase(tollgate_relocation_moves_total{result="completed"}[15m])) > 0
     for: 1h

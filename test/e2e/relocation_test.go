@@ -85,7 +85,7 @@ func TestRelocationMovesPods(t *testing.T) {
 			series := fmt.Sprintf(`tollgate_relocation_moves_total{method="StartFirst",relocation=%q,result="completed"}`, r.relocation.Name)
 			must(t, expect(series, controllerMetric(t, series), 1))
 		},
-		"several of one Deployment, each once its own replacement is there": func(t *testing.T, r *moveRig) {
+		"several of one Deployment, each once its own replacement is there": func(_ *testing.T, r *moveRig) {
 			r.withDeployment(3, withStrategy(2, 0)).withBudget(new(intstr.FromString("100%")), nil)
 			r.letThrough(&r.retire().held(2)[0])
 			r.waitStatus("the third move", func(s *v1alpha1.RelocationStatus) error {

@@ -17,8 +17,10 @@ import (
 const (
 	// Selector picks the old pool's nodes.
 	Selector = "pool=old"
-	// Size is how many there are, and Pods how many pods have to leave them.
-	Size, Pods = 50, 500
+	// Size is how many there are.
+	Size = 50
+	// Pods is how many pods have to leave them.
+	Pods = 500
 
 	newPoolSize = 12
 	zones       = 3

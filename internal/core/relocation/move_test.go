@@ -105,7 +105,7 @@ func (s *story) release(name string) *story {
 	return s
 }
 
-func (s *story) evict(name string) *story { return s.list(name, v1alpha1.EvictFirst).remove(name) }
+func (s *story) evictA() *story { return s.list("a", v1alpha1.EvictFirst).remove("a") }
 
 // rollOut changes the template, leaves the old ReplicaSet so many replicas, and starts Ready pods of the new one.
 func (s *story) rollOut(kept int32, names ...string) *story {
@@ -187,12 +187,12 @@ func TestSteps(t *testing.T) {
 			[]string{"Drop: another replica is no longer Ready"}},
 		"nor after a pause": {newStory("a").list("a", v1alpha1.EvictFirst).with(func(s *story) { s.flights[0].Paused = true }),
 			[]string{"Drop: the Relocation was paused"}},
-		"evicted first":                  {newStory("a", "b").evict("a").create("n", "spare"), []string{"Wait"}},
-		"evicted first and replaced":     {newStory("a", "b").evict("a").start("n"), []string{"Complete"}},
-		"evicted first and back":         {newStory("a").evict("a").create("n", "old"), []string{"Drop for good: its replacement landed"}},
-		"evicted first and overtaken":    {newStory("a").evict("a").create("n", "next").setReady("n", true), []string{"Complete"}},
-		"evicted first and scaled down":  {newStory("a", "b").evict("a").scale(1), []string{"Drop: its workload wants no replacement"}},
-		"evicted first and not replaced": {newStory("a").evict("a").after(late), []string{"Drop" + failed + "no replacement was created"}},
+		"evicted first":                  {newStory("a", "b").evictA().create("n", "spare"), []string{"Wait"}},
+		"evicted first and replaced":     {newStory("a", "b").evictA().start("n"), []string{"Complete"}},
+		"evicted first and back":         {newStory("a").evictA().create("n", "old"), []string{"Drop for good: its replacement landed"}},
+		"evicted first and overtaken":    {newStory("a").evictA().create("n", "next").setReady("n", true), []string{"Complete"}},
+		"evicted first and scaled down":  {newStory("a", "b").evictA().scale(1), []string{"Drop: its workload wants no replacement"}},
+		"evicted first and not replaced": {newStory("a").evictA().after(late), []string{"Drop" + failed + "no replacement was created"}},
 	} {
 		s := test.story
 		s.read()

@@ -18,7 +18,7 @@ import (
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
-	. "tollgate.dev/tollgate/internal/core/coretest"
+	"tollgate.dev/tollgate/internal/core/coretest"
 	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/core/relocation"
 )
@@ -27,10 +27,12 @@ const retired = "when: {taints: [{key: retired}]}"
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
+type objects = coretest.Objects
+
 func object[T any](name, fields string) *T {
-	o := new(YAML[T]("{" + fields + "}"))
+	o := new(coretest.YAML[T]("{" + fields + "}"))
 	any(o).(metav1.Object).SetName(name)
-	any(o).(metav1.Object).SetNamespace(Namespace)
+	any(o).(metav1.Object).SetNamespace(coretest.Namespace)
 	return o
 }
 
@@ -39,10 +41,10 @@ func controlledBy(kind, name string) []metav1.OwnerReference {
 }
 
 // podsOf returns a pod on each of the nodes. It is Ready unless the node's name ends in "!".
-func podsOf(name string, template *corev1.PodTemplateSpec, owners []metav1.OwnerReference, nodes string) (pods Objects) {
+func podsOf(name string, template *corev1.PodTemplateSpec, owners []metav1.OwnerReference, nodes string) (pods objects) {
 	for i, node := range strings.Fields(nodes) {
 		pod := &corev1.Pod{ObjectMeta: *template.ObjectMeta.DeepCopy(), Spec: *template.Spec.DeepCopy()}
-		pod.Namespace, pod.Name, pod.OwnerReferences = Namespace, fmt.Sprintf("%s-%d", name, i), owners
+		pod.Namespace, pod.Name, pod.OwnerReferences = coretest.Namespace, fmt.Sprintf("%s-%d", name, i), owners
 		pod.Spec.NodeName, pod.Status.Phase = strings.TrimSuffix(node, "!"), corev1.PodRunning
 		if pod.Spec.NodeName == node {
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
@@ -53,31 +55,32 @@ func podsOf(name string, template *corev1.PodTemplateSpec, owners []metav1.Owner
 }
 
 func templateOf(name, fields string) corev1.PodTemplateSpec {
-	t := YAML[corev1.PodTemplateSpec]("{" + fields + "}")
+	t := coretest.YAML[corev1.PodTemplateSpec]("{" + fields + "}")
 	t.Labels = labels.Merge(t.Labels, labels.Set{"app": name})
 	return t
 }
 
 // deployment returns a Deployment, its ReplicaSet and its pods.
-func deployment(name, nodes, spec, template string) Objects {
+func deployment(name, nodes, spec, template string) objects {
 	d := object[appsv1.Deployment](name, "spec: {"+spec+"}")
 	d.Spec.Replicas, d.Spec.Template = new(int32(len(strings.Fields(nodes)))), templateOf(name, template)
 	rs := object[appsv1.ReplicaSet](name+"-h1", "")
 	rs.OwnerReferences, rs.Spec.Replicas, rs.Spec.Template = controlledBy("Deployment", name), d.Spec.Replicas, *d.Spec.Template.DeepCopy()
 	rs.Spec.Template.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "h1"
-	return append(Objects{d, rs}, podsOf(name, &rs.Spec.Template, controlledBy("ReplicaSet", rs.Name), nodes)...)
+	return append(objects{d, rs}, podsOf(name, &rs.Spec.Template, controlledBy("ReplicaSet", rs.Name), nodes)...)
 }
 
-func statefulSet(name, nodes, template string) Objects {
+func statefulSet(name, nodes, template string) objects {
 	s := object[appsv1.StatefulSet](name, "")
 	s.Spec.Replicas, s.Spec.Template = new(int32(len(strings.Fields(nodes)))), templateOf(name, template)
-	return append(Objects{s}, podsOf(name, &s.Spec.Template, controlledBy("StatefulSet", name), nodes)...)
+	return append(objects{s}, podsOf(name, &s.Spec.Template, controlledBy("StatefulSet", name), nodes)...)
 }
 
-func job(name, spec string) Objects {
+func job(spec string) objects {
+	const name = "etl"
 	j := object[batchv1.Job](name, "spec: {"+spec+"}")
 	j.Spec.Template = templateOf(name, "")
-	return append(Objects{j}, podsOf(name, &j.Spec.Template, controlledBy("Job", name), "old")...)
+	return append(objects{j}, podsOf(name, &j.Spec.Template, controlledBy("Job", name), "old")...)
 }
 
 func budget(name, spec string) *policyv1.PodDisruptionBudget {
@@ -89,13 +92,13 @@ func cpu(amount string) string {
 }
 
 // lastPod changes the last of the objects, which is a pod.
-func lastPod(objects Objects, change func(*corev1.Pod)) Objects {
-	change(objects[len(objects)-1].(*corev1.Pod))
-	return objects
+func lastPod(all objects, change func(*corev1.Pod)) objects {
+	change(all[len(all)-1].(*corev1.Pod))
+	return all
 }
 
-func clusterOf(objects Objects) *relocation.Cluster {
-	snapshot := append(Objects{Node("old", "retired:NoSchedule"), Node("new", "")}, objects...).Snapshot()
+func clusterOf(more objects) *relocation.Cluster {
+	snapshot := append(objects{coretest.Node("old", "retired:NoSchedule"), coretest.Node("new", "")}, more...).Snapshot()
 	return relocation.NewCluster(snapshot, policy.SetOf(snapshot, cluster.DefaultSettings()), now)
 }
 
@@ -130,29 +133,29 @@ func TestPlan(t *testing.T) {
 		onePerAny = "spec: {affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " +
 			"[{topologyKey: zone, labelSelector: {matchLabels: {app: web}}}]}}}"
 	)
-	web := func(more ...Objects) Objects { return slices.Concat(append(more, deployment("web", "old", "", ""))...) }
-	claim := func(mode, volume string) Objects {
+	web := func(more ...objects) objects { return slices.Concat(append(more, deployment("web", "old", "", ""))...) }
+	claim := func(mode, volume string) objects {
 		pv := object[corev1.PersistentVolume]("pv", "spec: {"+volume+"}")
-		return Objects{pv, object[corev1.PersistentVolumeClaim]("data", "spec: {volumeName: pv, accessModes: ["+mode+"]}")}
+		return objects{pv, object[corev1.PersistentVolumeClaim]("data", "spec: {volumeName: pv, accessModes: ["+mode+"]}")}
 	}
-	cordoned, oldInZone, newInZone := Node("old", ""), Node("old", "retired:NoSchedule"), Node("new", "")
+	cordoned, oldInZone, newInZone := coretest.Node("old", ""), coretest.Node("old", "retired:NoSchedule"), coretest.Node("new", "")
 	cordoned.Spec.Unschedulable, oldInZone.Labels["zone"], newInZone.Labels["zone"] = true, "a", "a"
-	quota := Objects{object[corev1.ResourceQuota]("q", "spec: {hard: {pods: '1'}}")}
+	quota := objects{object[corev1.ResourceQuota]("q", "spec: {hard: {pods: '1'}}")}
 	backOff := func(value string) func(*corev1.Pod) {
 		return func(p *corev1.Pod) { p.Annotations = map[string]string{v1alpha1.BackOffAnnotation: value} }
 	}
 	terminating := func(due time.Duration) func(*corev1.Pod) {
 		return func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: now.Add(due)} }
 	}
-	quotaOfTwo := Objects{object[corev1.ResourceQuota]("q", "spec: {hard: {pods: '2'}}")}
-	custom := func(template string) Objects {
+	quotaOfTwo := objects{object[corev1.ResourceQuota]("q", "spec: {hard: {pods: '2'}}")}
+	custom := func(template string) objects {
 		owners := []metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "Flow", Name: "f", Controller: new(true)}}
 		return podsOf("f", new(templateOf("f", template)), owners, "new old")
 	}
-	behind := func(strategy string) Objects {
+	behind := func(strategy string) objects {
 		objects := statefulSet("db", "old new", "metadata: {labels: {controller-revision-hash: r1}}")
 		set := objects[0].(*appsv1.StatefulSet)
-		set.Spec.UpdateStrategy, set.Status.UpdateRevision = YAML[appsv1.StatefulSetUpdateStrategy](strategy), "r2"
+		set.Spec.UpdateStrategy, set.Status.UpdateRevision = coretest.YAML[appsv1.StatefulSetUpdateStrategy](strategy), "r2"
 		return objects
 	}
 	const (
@@ -164,27 +167,27 @@ func TestPlan(t *testing.T) {
 
 	for name, c := range map[string]struct {
 		spec    string
-		objects Objects
+		objects objects
 		want    string
 	}{
 		"one replica starts first":  {retired, web(), "web-0=StartFirst"},
 		"a taint that is not named": {"when: {taints: [{key: other}]}", web(), ""},
 		"another value":             {"when: {taints: [{key: retired, value: 'yes'}]}", web(), ""},
 		"a pattern":                 {"when: {taints: [{key: 'ret*'}]}", web(), "web-0=StartFirst"},
-		"PreferNoSchedule":          {retired, web(Objects{Node("old", "retired:PreferNoSchedule")}), ""},
+		"PreferNoSchedule":          {retired, web(objects{coretest.Node("old", "retired:PreferNoSchedule")}), ""},
 		"other nodes":               {retired + ", nodeSelector: {matchLabels: {pool: new}}", web(), ""},
 		"other pods":                {retired + ", podSelector: {matchLabels: {app: db}}", web(), ""},
 		"other namespaces":          {retired + ", namespaceSelector: {matchLabels: {team: a}}", web(), ""},
-		"a cordon before its taint": {"when: {taints: [{key: node.kubernetes.io/unschedulable}]}", web(Objects{cordoned}), "web-0=StartFirst"},
+		"a cordon before its taint": {"when: {taints: [{key: node.kubernetes.io/unschedulable}]}", web(objects{cordoned}), "web-0=StartFirst"},
 		"paused":                    {retired + ", paused: true", web(), "web-0=queued"},
 
 		"a policy lets the next pod stay": {retired,
-			web(Objects{Policy("p", "spec: {tolerations: [{key: retired, operator: Exists}]}")}), ""},
+			web(objects{coretest.Policy("p", "spec: {tolerations: [{key: retired, operator: Exists}]}")}), ""},
 		"only the old pod tolerates": {retired,
-			lastPod(web(), func(p *corev1.Pod) { p.Spec.Tolerations = Tolerations("retired") }), "web-0=StartFirst"},
+			lastPod(web(), func(p *corev1.Pod) { p.Spec.Tolerations = coretest.Tolerations("retired") }), "web-0=StartFirst"},
 		"a policy's selector": {"when: {placementChanged: true}",
-			web(Objects{Policy("p", "spec: {nodeSelector: {pool: new}}")}), "web-0=StartFirst"},
-		"a policy's affinity": {"when: {placementChanged: true}", web(Objects{Policy("p", "spec: {nodeAffinity: "+
+			web(objects{coretest.Policy("p", "spec: {nodeSelector: {pool: new}}")}), "web-0=StartFirst"},
+		"a policy's affinity": {"when: {placementChanged: true}", web(objects{coretest.Policy("p", "spec: {nodeAffinity: "+
 			"{requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: NotIn, values: [old]}]}]}}}")}),
 			"web-0=StartFirst"},
 		"its own selector is no policy": {"when: {placementChanged: true}", deployment("web", "old", "", "spec: {nodeSelector: {pool: new}}"), ""},
@@ -213,17 +216,17 @@ func TestPlan(t *testing.T) {
 		"a local volume": {downtime, append(deployment("web", "old", "", claimed), claim("ReadWriteOnce", "local: {path: /d}")...),
 			"web-0=LocalVolume"},
 		"a Service by the hash": {downtime,
-			web(Objects{object[corev1.Service]("s", "spec: {selector: {pod-template-hash: h1}}")}), "web-0=EvictFirst"},
+			web(objects{object[corev1.Service]("s", "spec: {selector: {pod-template-hash: h1}}")}), "web-0=EvictFirst"},
 		"a Service by another hash": {retired,
-			web(Objects{object[corev1.Service]("s", "spec: {selector: {pod-template-hash: h2}}")}), "web-0=StartFirst"},
-		"a NetworkPolicy by the hash": {downtime, web(Objects{object[networkingv1.NetworkPolicy]("n",
+			web(objects{object[corev1.Service]("s", "spec: {selector: {pod-template-hash: h2}}")}), "web-0=StartFirst"},
+		"a NetworkPolicy by the hash": {downtime, web(objects{object[networkingv1.NetworkPolicy]("n",
 			"spec: {ingress: [{from: [{podSelector: {matchLabels: {pod-template-hash: h1}}}]}]}")}), "web-0=EvictFirst"},
 
-		"a bare pod":  {retired, Objects{StoredPod("bare", "", "nodeName: old")}, "bare=NoController"},
+		"a bare pod":  {retired, objects{coretest.StoredPod("bare", "", "nodeName: old")}, "bare=NoController"},
 		"a DaemonSet": {retired, podsOf("logs", new(templateOf("logs", "")), controlledBy("DaemonSet", "logs"), "old"), "logs-0=DaemonSet"},
-		"a Job":       {retired, job("etl", ""), "etl-0=Job"},
-		"Jobs":        {retired + ", allow: [Jobs]", job("etl", ""), "etl-0=EvictFirst"},
-		"no retry":    {retired + ", allow: [Jobs]", job("etl", "backoffLimit: 0"), "etl-0=Job"},
+		"a Job":       {retired, job(""), "etl-0=Job"},
+		"Jobs":        {retired + ", allow: [Jobs]", job(""), "etl-0=EvictFirst"},
+		"no retry":    {retired + ", allow: [Jobs]", job("backoffLimit: 0"), "etl-0=Job"},
 		"emptyDir":    {retired, deployment("web", "old", "", "spec: {volumes: [{name: v, emptyDir: {}}]}"), "web-0=LocalData"},
 		"LocalData": {retired + ", allow: [LocalData]", deployment("web", "old", "", "spec: {volumes: [{name: v, emptyDir: {}}]}"),
 			"web-0=StartFirst"},
@@ -235,10 +238,10 @@ func TestPlan(t *testing.T) {
 		"ignored": {retired, deployment("web", "old", "", "metadata: {labels: {tollgate.dev/ignore: 'true'}}"), "web-0=OptedOut"},
 		"pinned":  {retired, deployment("web", "old", "", "spec: {nodeName: old}"), "web-0=NoPlace"},
 
-		"minAvailable 1":   {retired, web(Objects{budget("b", "minAvailable: 1")}), "web-0=StartFirst"},
-		"maxUnavailable 0": {retired, web(Objects{budget("b", "maxUnavailable: 0")}), "web-0=StartFirst"},
-		"minAvailable 2":   {retired, web(Objects{budget("b", "minAvailable: 2")}), "web-0=BudgetExhausted"},
-		"two budgets":      {retired, web(Objects{budget("a", "minAvailable: 0"), budget("b", "minAvailable: 0")}), "web-0=SeveralBudgets"},
+		"minAvailable 1":   {retired, web(objects{budget("b", "minAvailable: 1")}), "web-0=StartFirst"},
+		"maxUnavailable 0": {retired, web(objects{budget("b", "maxUnavailable: 0")}), "web-0=StartFirst"},
+		"minAvailable 2":   {retired, web(objects{budget("b", "minAvailable: 2")}), "web-0=BudgetExhausted"},
+		"two budgets":      {retired, web(objects{budget("a", "minAvailable: 0"), budget("b", "minAvailable: 0")}), "web-0=SeveralBudgets"},
 		"a budget that will recover": {retired, append(deployment("web", "old new!", "", ""), budget("b", "minAvailable: 2")),
 			"web-0=NotReady"},
 		"a budget against evicting first": {retired, append(statefulSet("web", "old new", ""), budget("b", "maxUnavailable: 0")),
@@ -249,7 +252,7 @@ func TestPlan(t *testing.T) {
 		"in its own way":            {retired, append(deployment("web", "old", "", onePerAny), oldInZone, newInZone), "web-0=NoPlace"},
 		"in its own way, Downtime":  {downtime, append(deployment("web", "old", "", onePerAny), oldInZone, newInZone), "web-0=EvictFirst"},
 		"refused": {retired, append(deployment("web", "old", "", "spec: {tolerations: [{key: gpu, operator: Exists}]}"),
-			Guard("g", "spec: {action: Deny, taints: [{key: gpu}]}")), "web-0=Refused"},
+			coretest.Guard("g", "spec: {action: Deny, taints: [{key: gpu}]}")), "web-0=Refused"},
 		"a rollout": {retired, lastPod(deployment("web", "old new", "", ""), func(p *corev1.Pod) {
 			p.OwnerReferences, p.Labels[appsv1.DefaultDeploymentUniqueLabelKey] = controlledBy("ReplicaSet", "web-h2"), "h2"
 		}), "web-0=Rollout"},
@@ -261,7 +264,7 @@ func TestPlan(t *testing.T) {
 		"quota that a Terminating pod holds": {downtime,
 			web(quotaOfTwo, lastPod(deployment("api", "new", "", ""), terminating(time.Hour))), "web-0=Terminating"},
 		"quota that another move holds": {downtime,
-			web(Objects{object[corev1.ResourceQuota]("q", "spec: {hard: {pods: '3'}}")}, deployment("api", "old", "", "")),
+			web(objects{object[corev1.ResourceQuota]("q", "spec: {hard: {pods: '3'}}")}, deployment("api", "old", "", "")),
 			"api-0=StartFirst web-0=queued"},
 		"room that a sibling's move holds": {retired, deployment("web", "old old", "", cpu("3")), "web-0=StartFirst web-1=queued"},
 
@@ -279,11 +282,11 @@ func TestPlan(t *testing.T) {
 		"a step, with Jobs":            {jobs, custom("spec: {restartPolicy: Never}"), "f-1=EvictFirst"},
 		"a custom DaemonSet": {downtime, custom("spec: {affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " +
 			"{nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: In, values: [old]}]}]}}}}"), "f-1=NoPlace"},
-		"no retry for an index":      {jobs, job("etl", "backoffLimitPerIndex: 0"), "etl-0=Job"},
-		"no retry under a policy":    {jobs, job("etl", "backoffLimit: 0, podFailurePolicy: {rules: ["+oneExit+"]}"), "etl-0=Job"},
-		"a Job that fails on a kill": {jobs, job("etl", "podFailurePolicy: {rules: ["+anyExit+", "+disruption+"]}"), "etl-0=Job"},
+		"no retry for an index":      {jobs, job("backoffLimitPerIndex: 0"), "etl-0=Job"},
+		"no retry under a policy":    {jobs, job("backoffLimit: 0, podFailurePolicy: {rules: [" + oneExit + "]}"), "etl-0=Job"},
+		"a Job that fails on a kill": {jobs, job("podFailurePolicy: {rules: [" + anyExit + ", " + disruption + "]}"), "etl-0=Job"},
 		"a Job that ignores evictions": {jobs,
-			job("etl", "backoffLimit: 0, podFailurePolicy: {rules: ["+disruption+", "+anyExit+"]}"), "etl-0=EvictFirst"},
+			job("backoffLimit: 0, podFailurePolicy: {rules: [" + disruption + ", " + anyExit + "]}"), "etl-0=EvictFirst"},
 
 		"an update that waits for OnDelete": {retired, behind("{type: OnDelete}"), "db-0=NotChecked"},
 		"below the partition":               {retired, behind("{type: RollingUpdate, rollingUpdate: {partition: 2}}"), "db-0=NotChecked"},
@@ -335,7 +338,7 @@ func TestAMoveInFlightKeepsItsPlace(t *testing.T) {
 func TestTheRemedyFitsTheObstacle(t *testing.T) {
 	const spread = "spec: {topologySpreadConstraints: [{maxSkew: 1, topologyKey: pool, whenUnsatisfiable: DoNotSchedule, " +
 		"labelSelector: {matchLabels: {app: web}}, matchLabelKeys: [pod-template-hash]}]}"
-	for want, objects := range map[string]Objects{
+	for want, objects := range map[string]objects{
 		"set nodeTaintsPolicy to Honor": deployment("web", "old new", "", spread),
 		"add a node":                    deployment("web", "old", "", cpu("100")),
 		"run a second replica":          statefulSet("db", "old", ""),
