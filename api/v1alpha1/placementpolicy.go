@@ -15,6 +15,9 @@ import (
 // +kubebuilder:printcolumn:name="Enforce",type=boolean,JSONPath=`.spec.enforce`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
+// +kubebuilder:printcolumn:name="Dry-Run",type=boolean,JSONPath=`.spec.dryRun`
+// +kubebuilder:printcolumn:name="Matched",type=integer,JSONPath=`.status.matchedPods`
+// +kubebuilder:printcolumn:name="Outdated",type=integer,JSONPath=`.status.outdatedPods`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type PlacementPolicy struct {
 	metav1.TypeMeta `json:",inline"`
@@ -28,6 +31,8 @@ type PlacementPolicy struct {
 }
 
 // PlacementPolicySpec says which pods a policy is for and what they get.
+// +kubebuilder:validation:XValidation:rule="!has(self.failClosed) || !self.failClosed || has(self.enforce) && self.enforce",message="failClosed needs enforce: set that too, or remove failClosed",fieldPath=".failClosed"
+// +kubebuilder:validation:XValidation:rule="!has(self.confineDaemonSets) || !self.confineDaemonSets || has(self.enforce) && self.enforce",message="confineDaemonSets needs enforce: set that too, or remove confineDaemonSets",fieldPath=".confineDaemonSets"
 type PlacementPolicySpec struct {
 	// namespaceSelector picks namespaces by their labels. Omitted, it matches all of them.
 	// +optional
@@ -63,6 +68,20 @@ type PlacementPolicySpec struct {
 	// +kubebuilder:default=false
 	Enforce bool `json:"enforce,omitempty"`
 
+	// failClosed, with enforce, has the API server refuse a matching pod that lacks the node selector or the
+	// required node affinity. That holds while Tollgate is down, and no other pod is affected.
+	// +optional
+	FailClosed bool `json:"failClosed,omitempty"`
+
+	// confineDaemonSets, with enforce, puts the node selector and node affinity into the template of a matching
+	// DaemonSet when that is created or changed. Turning it on deletes no pod.
+	// +optional
+	ConfineDaemonSets bool `json:"confineDaemonSets,omitempty"`
+
+	// dryRun makes the policy change and refuse nothing. Its status still counts the pods that it would reach.
+	// +optional
+	DryRun bool `json:"dryRun,omitempty"`
+
 	// daemonSets also puts the tolerations into the templates of matching DaemonSets, which brings them
 	// to more nodes. Their pods are not restarted.
 	// +optional
@@ -93,13 +112,20 @@ const (
 	ImportSchedulerAnnotations Import = "SchedulerAnnotations"
 )
 
-// PlacementPolicyStatus says whether a policy is in force.
+// PlacementPolicyStatus says whether a policy is in force, and how far it reaches.
 type PlacementPolicyStatus struct {
 	// conditions holds Ready, which is true once the webhook applies this generation of the policy.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// matchedPods counts the Pending and running pods that the policy applies to. It is absent until they are counted.
+	// +optional
+	MatchedPods *int32 `json:"matchedPods,omitempty"`
+	// outdatedPods counts those of them that run without something that it gives.
+	// +optional
+	OutdatedPods *int32 `json:"outdatedPods,omitempty"`
 }
 
 // PlacementPolicyList is a list of PlacementPolicy.

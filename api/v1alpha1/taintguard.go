@@ -15,6 +15,7 @@ import (
 // +kubebuilder:printcolumn:name="Action",type=string,JSONPath=`.spec.action`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Stopped-DaemonSets",type=integer,JSONPath=`.status.stoppedDaemonSetCount`
+// +kubebuilder:printcolumn:name="Violating",type=integer,JSONPath=`.status.violatingPods`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 type TaintGuard struct {
@@ -100,6 +101,10 @@ type TaintGuardStatus struct {
 	// stoppedDaemonSetCount counts them all.
 	// +optional
 	StoppedDaemonSetCount int32 `json:"stoppedDaemonSetCount"`
+
+	// violatingPods counts the Pending and running pods that the action Deny would refuse. It is absent until they are counted.
+	// +optional
+	ViolatingPods *int32 `json:"violatingPods,omitempty"`
 }
 
 // TaintGuardList is a list of TaintGuard.

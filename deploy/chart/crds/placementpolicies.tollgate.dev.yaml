@@ -32,6 +32,15 @@ spec:
       name: Message
       priority: 1
       type: string
+    - jsonPath: .spec.dryRun
+      name: Dry-Run
+      type: boolean
+    - jsonPath: .status.matchedPods
+      name: Matched
+      type: integer
+    - jsonPath: .status.outdatedPods
+      name: Outdated
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -63,16 +72,30 @@ spec:
             description: PlacementPolicySpec says which pods a policy is for and what
               they get.
             properties:
+              confineDaemonSets:
+                description: |-
+                  confineDaemonSets, with enforce, puts the node selector and node affinity into the template of a matching
+                  DaemonSet when that is created or changed. Turning it on deletes no pod.
+                type: boolean
               daemonSets:
                 description: |-
                   daemonSets also puts the tolerations into the templates of matching DaemonSets, which brings them
                   to more nodes. Their pods are not restarted.
+                type: boolean
+              dryRun:
+                description: dryRun makes the policy change and refuse nothing. Its
+                  status still counts the pods that it would reach.
                 type: boolean
               enforce:
                 default: false
                 description: |-
                   enforce makes the policy win over annotations and the pod's own spec, with a warning, and
                   apply in spite of the tollgate.dev/ignore label.
+                type: boolean
+              failClosed:
+                description: |-
+                  failClosed, with enforce, has the API server refuse a matching pod that lacks the node selector or the
+                  required node affinity. That holds while Tollgate is down, and no other pod is affected.
                 type: boolean
               import:
                 description: import makes matching pods get placement that is written
@@ -731,8 +754,18 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .failClosed
+              message: 'failClosed needs enforce: set that too, or remove failClosed'
+              rule: '!has(self.failClosed) || !self.failClosed || has(self.enforce)
+                && self.enforce'
+            - fieldPath: .confineDaemonSets
+              message: 'confineDaemonSets needs enforce: set that too, or remove confineDaemonSets'
+              rule: '!has(self.confineDaemonSets) || !self.confineDaemonSets || has(self.enforce)
+                && self.enforce'
           status:
-            description: PlacementPolicyStatus says whether a policy is in force.
+            description: PlacementPolicyStatus says whether a policy is in force,
+              and how far it reaches.
             properties:
               conditions:
                 description: conditions holds Ready, which is true once the webhook
@@ -795,6 +828,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              matchedPods:
+                description: matchedPods counts the Pending and running pods that
+                  the policy applies to. It is absent until they are counted.
+                format: int32
+                type: integer
+              outdatedPods:
+                description: outdatedPods counts those of them that run without something
+                  that it gives.
+                format: int32
+                type: integer
             type: object
         required:
         - spec

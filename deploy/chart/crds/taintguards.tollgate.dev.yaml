@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.stoppedDaemonSetCount
       name: Stopped-DaemonSets
       type: integer
+    - jsonPath: .status.violatingPods
+      name: Violating
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -400,6 +403,11 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              violatingPods:
+                description: violatingPods counts the Pending and running pods that
+                  the action Deny would refuse. It is absent until they are counted.
+                format: int32
+                type: integer
             type: object
         required:
         - spec

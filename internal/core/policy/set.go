@@ -21,14 +21,14 @@ import (
 // Set is a set of policies, compiled. It does not change, and is safe for concurrent use.
 type Set struct {
 	settings cluster.Settings
-	// policies holds the valid ones, strongest first.
-	policies []*compiled
-	index    index
-	invalid  map[string]field.ErrorList
-	keys     wildcard.Keys
-	taints   []corev1.Taint
-	guards   []*guard.Guard
-	profiles map[string]profile
+	// policies holds the valid ones that are in force, strongest first, and dryRuns the other valid ones.
+	policies, dryRuns []*compiled
+	index             index
+	invalid           map[string]field.ErrorList
+	keys              wildcard.Keys
+	taints            []corev1.Taint
+	guards            []*guard.Guard
+	profiles          map[string]profile
 	// profilesUnread is set when profiles may lack some that exist.
 	profilesUnread bool
 	// awaited holds the gates' layers, by the namespace and name of their DaemonSet.
@@ -42,6 +42,7 @@ type compiled struct {
 	priority         int32
 	namespaces, pods labels.Selector
 	systemNamespaces bool
+	failClosed       bool
 	imports          []v1alpha1.Import
 }
 
@@ -55,6 +56,8 @@ type layer struct {
 	antiAffinity *corev1.PodAntiAffinity
 	// daemonSets is set when the tolerations also go into a DaemonSet's template.
 	daemonSets bool
+	// confinesDaemonSets is set when the selector and the affinity do.
+	confinesDaemonSets bool
 	// These stand for NULL.
 	dropsTolerations, dropsSelector, dropsAffinity bool
 }
@@ -68,26 +71,50 @@ func NewSet(policies []*v1alpha1.PlacementPolicy, settings cluster.Settings) *Se
 			set.invalid[p.Name] = errs
 			continue
 		}
-		set.policies = append(set.policies, &compiled{
+		c := &compiled{
 			layer: layer{
 				source:       Source{Kind: FromPolicy, Name: p.Name, Enforced: p.Spec.Enforce},
 				tolerations:  p.Spec.Tolerations,
 				nodeSelector: p.Spec.NodeSelector,
 				nodeAffinity: p.Spec.NodeAffinity,
 				daemonSets:   p.Spec.DaemonSets,
+
+				confinesDaemonSets: p.Spec.ConfineDaemonSets,
 			},
 			priority:         p.Spec.Priority,
 			namespaces:       cluster.Selector(p.Spec.NamespaceSelector),
 			pods:             cluster.Selector(p.Spec.PodSelector),
 			systemNamespaces: p.Spec.IncludeSystemNamespaces,
 			imports:          p.Spec.Import,
-		})
+			failClosed:       p.Spec.FailClosed,
+		}
+		if p.Spec.DryRun {
+			set.dryRuns = append(set.dryRuns, c)
+		} else {
+			set.policies = append(set.policies, c)
+		}
 	}
-	slices.SortFunc(set.policies, func(a, b *compiled) int {
+	set.sortAndIndex()
+	return set
+}
+
+func (s *Set) sortAndIndex() {
+	slices.SortFunc(s.policies, func(a, b *compiled) int {
 		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(b.source.Name, a.source.Name))
 	})
-	set.index = newIndex(set.policies)
-	return set
+	s.index = newIndex(s.policies)
+}
+
+// WithInForce returns the set as it would be if the named policy were no dry run.
+func (s *Set) WithInForce(name string) *Set {
+	i := slices.IndexFunc(s.dryRuns, func(p *compiled) bool { return p.source.Name == name })
+	if i < 0 {
+		return s
+	}
+	with := new(*s)
+	with.policies, with.dryRuns = slices.Concat(s.policies, s.dryRuns[i:i+1]), slices.Concat(s.dryRuns[:i], s.dryRuns[i+1:])
+	with.sortAndIndex()
+	return with
 }
 
 // Settings returns the settings that the set was compiled for.

@@ -39,6 +39,13 @@ func Validate(p *v1alpha1.PlacementPolicy, rules taint.Rules) field.ErrorList {
 	for _, key := range slices.Sorted(maps.Keys(p.Spec.NodeSelector)) {
 		errs = append(errs, validateLabel(key, p.Spec.NodeSelector[key], spec.Child("nodeSelector").Key(key))...)
 	}
+	if p.Spec.FailClosed && !p.Spec.Enforce {
+		errs = append(errs, field.Invalid(spec.Child("failClosed"), true, "failClosed needs enforce: set that too, or remove failClosed"))
+	}
+	if p.Spec.ConfineDaemonSets && !p.Spec.Enforce {
+		errs = append(errs, field.Invalid(spec.Child("confineDaemonSets"), true,
+			"confineDaemonSets needs enforce: set that too, or remove confineDaemonSets"))
+	}
 	imports := []v1alpha1.Import{
 		v1alpha1.ImportOpenFaaSProfiles, v1alpha1.ImportDevWorkspaceAnnotations, v1alpha1.ImportSchedulerAnnotations,
 	}
