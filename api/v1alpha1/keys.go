@@ -32,6 +32,8 @@ const (
 	WildcardsAnnotation = "tollgate.dev/wildcards"
 	// InjectedAnnotation lists the tolerations that Tollgate put into a DaemonSet's template, as JSON.
 	InjectedAnnotation = "tollgate.dev/injected"
+	// ConfinedAnnotation records the node selector and affinity that Tollgate put into a DaemonSet's template, as JSON.
+	ConfinedAnnotation = "tollgate.dev/confined"
 	// PreparedAnnotation marks a ControllerRevision that Tollgate made, with the time.
 	PreparedAnnotation = "tollgate.dev/prepared"
 	// TouchAnnotation is how the controller hands the webhook a change to an object's tolerations. It
