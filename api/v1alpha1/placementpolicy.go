@@ -120,6 +120,11 @@ type PlacementPolicyStatus struct {
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
+	// inForceSince is when this generation of the spec began to be applied. A pod that is no newer cannot have been missed by
+	// the webhook. It is absent for a dry run and for an invalid policy.
+	// +optional
+	InForceSince *metav1.Time `json:"inForceSince,omitempty"`
+
 	// matchedPods counts the Pending and running pods that the policy applies to. It is absent until they are counted.
 	// +optional
 	MatchedPods *int32 `json:"matchedPods,omitempty"`

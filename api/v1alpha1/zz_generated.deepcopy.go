@@ -485,6 +485,10 @@ func (in *PlacementPolicyStatus) DeepCopyInto(out *PlacementPolicyStatus) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.InForceSince != nil {
+		in, out := &in.InForceSince, &out.InForceSince
+		*out = (*in).DeepCopy()
+	}
 	if in.MatchedPods != nil {
 		in, out := &in.MatchedPods, &out.MatchedPods
 		*out = new(int32)

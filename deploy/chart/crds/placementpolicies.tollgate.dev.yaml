@@ -828,6 +828,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              inForceSince:
+                description: |-
+                  inForceSince is when this generation of the spec began to be applied. A pod that is no newer cannot have been missed by
+                  the webhook. It is absent for a dry run and for an invalid policy.
+                format: date-time
+                type: string
               matchedPods:
                 description: matchedPods counts the Pending and running pods that
                   the policy applies to. It is absent until they are counted.

@@ -19,12 +19,14 @@ type policyEvent struct {
 	uid        types.UID
 	generation int64
 	deleted    bool
+	dryRun     bool
 }
 
 func cacheAfter(events ...policyEvent) (c *Cache, lastChanged bool) {
 	c = &Cache{resources: resources{policies: map[string]*v1alpha1.PlacementPolicy{}, edited: map[policy.Source]time.Time{}}}
 	for _, e := range events {
 		p := &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: "spot", UID: e.uid, Generation: e.generation}}
+		p.Spec.DryRun = e.dryRun
 		noteEdit(&c.resources, policy.FromPolicy, c.resources.policies, p, e.deleted)
 		lastChanged = record(&c.resources, c.resources.policies, p, e.deleted)
 	}
@@ -34,6 +36,7 @@ func cacheAfter(events ...policyEvent) (c *Cache, lastChanged bool) {
 var (
 	created      = policyEvent{uid: "1", generation: 1}
 	deleted      = policyEvent{uid: "1", generation: 1, deleted: true}
+	dryRun       = policyEvent{uid: "1", generation: 2, dryRun: true}
 	spotTemplate = &cluster.Template{Annotations: map[string]string{v1alpha1.AppliedAnnotation: "policy/spot"}}
 )
 
@@ -48,6 +51,10 @@ func TestWhichEventsCountAsAnEdit(t *testing.T) {
 		"spec updated":            {events: []policyEvent{created, {uid: "1", generation: 2}}, changed: true, edited: true},
 		"replaced between events": {events: []policyEvent{created, {uid: "2", generation: 1}}, changed: true, edited: true},
 		"deleted":                 {events: []policyEvent{created, deleted}, changed: true, edited: true},
+		"made a dry run":          {events: []policyEvent{created, dryRun}, changed: true, edited: true},
+		"made a dry run unseen":   {events: []policyEvent{dryRun}, changed: true, missing: true},
+		"a dry run, and edited":   {events: []policyEvent{dryRun, {uid: "1", generation: 3, dryRun: true}}, changed: true, missing: true},
+		"a dry run, and deleted":  {events: []policyEvent{dryRun, deleted}, changed: true, missing: true},
 	} {
 		c, changed := cacheAfter(tc.events...)
 		edited, missing := c.SawEdit(spotTemplate), len(c.MissingSources(spotTemplate)) > 0

@@ -25,6 +25,8 @@ func InformerOptions(ownNamespace string) cache.Options {
 		ReaderFailOnMissingInformer: true,
 		DefaultTransform:            cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
+			// Its managedFields tell when it was labelled or annotated.
+			&corev1.Namespace{}:                             {Transform: transform(func(*corev1.Namespace) {})},
 			&corev1.Pod{}:                                   {Transform: transform(new(siblingIndex).slim)},
 			&corev1.Node{}:                                  {Transform: transform(slimNode)},
 			&admissionv1.ValidatingAdmissionPolicy{}:        {Label: GeneratedLabels().AsSelector()},

@@ -16,6 +16,10 @@ type Metrics struct {
 	PodPatchFailures  *prometheus.CounterVec
 	MissedPods        *prometheus.GaugeVec
 
+	PolicyMatchedPods  *prometheus.GaugeVec
+	PolicyOutdatedPods *prometheus.GaugeVec
+	GuardViolatingPods *prometheus.GaugeVec
+
 	ResourceUnreadable *prometheus.GaugeVec
 
 	WildcardMatchDuration prometheus.Histogram
@@ -73,8 +77,9 @@ const (
 
 // The values of MissedPods' label.
 const (
-	NotApplied  = "not_applied"
-	PolicyNewer = "policy_newer"
+	NotApplied   = "not_applied"
+	PolicyNewer  = "policy_newer"
+	CauseUnknown = "unknown"
 )
 
 // RegisterServing adds the metrics that are read from the webhook server at each scrape. expiry is
@@ -134,8 +139,21 @@ func New(registry prometheus.Registerer) *Metrics {
 			"Times that a pod could not be given tolerations, by cause (refused, unanswered).", "cause", Refused, Unanswered),
 		MissedPods: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "tollgate_missed_pods",
-			Help: "Pods that lack placement which they would get now, by cause (not_applied, policy_newer).",
+			Help: "Pods that lack placement which they would get now, by cause (not_applied, policy_newer, unknown).",
 		}, []string{"cause"}),
+
+		PolicyMatchedPods: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tollgate_policy_matched_pods",
+			Help: "Pending and running pods that a policy applies to, or would if it were no dry run.",
+		}, []string{"policy"}),
+		PolicyOutdatedPods: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tollgate_policy_outdated_pods",
+			Help: "Matched pods that lack something that the policy gives.",
+		}, []string{"policy"}),
+		GuardViolatingPods: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "tollgate_guard_violating_pods",
+			Help: "Pending and running pods that a guard would refuse under the action Deny.",
+		}, []string{"guard"}),
 
 		ResourceUnreadable: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "tollgate_resource_unreadable",

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
@@ -17,41 +16,62 @@ type Missed struct {
 	cluster.Ref
 	Pods    []string        `json:"pods"`
 	Sources []policy.Source `json:"sources"`
+	// Cause is the worst of its pods'.
+	Cause Cause `json:"cause"`
 	// Message ends by introducing Command, a shell command that replaces the pods, or the first of them.
 	Message string `json:"message"`
 	Command string `json:"command"`
 
 	Workload *cluster.Workload `json:"-"`
+	// finding is Message without the remedy.
+	finding string
 }
+
+// Withhold takes the command away, and says what to do instead.
+func (m *Missed) Withhold(instead string) { m.Message, m.Command = m.finding+"; "+instead, "" }
 
 // MissedPolicies finds the stored pods that a policy or an annotation would still change.
 func MissedPolicies(snapshot *cluster.Snapshot, workloads []*cluster.Workload, policies *policy.Set) []Missed {
 	var all []Missed
-	keyless := policies.WithKeys(nil)
+	history := NewHistory(policies, snapshot.Policies)
 	for _, w := range workloads {
 		m := Missed{Ref: w.Ref, Workload: w}
 		namespace := snapshot.Namespace(w.Namespace)
+		var authored *cluster.Template
+		if !w.Inferred && !w.Stored {
+			authored = &w.Template
+		}
 		var pods []*cluster.Pod
+		// Replicas share their template, and so what they lack.
+		lacks := map[*cluster.Template][]Lack{}
+		causes, reasons := map[policy.Source]Cause{}, map[policy.Source]string{}
 		for _, pod := range w.Pods {
 			if !pod.Stored || pod.Finished() || pod.Terminating || pod.ReleasedFrom != "" {
 				continue
 			}
-			subject := policy.Subject{Namespace: namespace, Template: *pod.Template, Role: w.Role(), DaemonSet: w.Name}
-			// A pod that named its node gets no selector, but only its template still shows that.
-			subject.Template.NodeName = w.Template.NodeName
-			sources := Lacked(subject, policies, keyless)
-			if len(sources) == 0 {
-				continue
+			if _, asked := lacks[pod.Template]; !asked {
+				subject := policy.Subject{Namespace: namespace, Template: *pod.Template, Role: w.Role(), DaemonSet: w.Name}
+				// A pod that named its node gets no selector, but only its template still shows that.
+				subject.Template.NodeName = w.Template.NodeName
+				lacks[pod.Template] = history.Lacks(subject, authored)
 			}
-			m.Pods, pods = append(m.Pods, pod.Name), append(pods, pod)
-			for _, source := range sources {
-				if !slices.Contains(m.Sources, source) {
-					m.Sources = append(m.Sources, source)
+			var worst Cause
+			for _, l := range lacks[pod.Template] {
+				cause, why := l.Cause(pod.Created)
+				worst = worst.Worse(cause)
+				if before := causes[l.Source]; before.Worse(cause) != before {
+					causes[l.Source], reasons[l.Source] = cause, why
+					if before == "" {
+						m.Sources = append(m.Sources, l.Source)
+					}
 				}
+			}
+			if worst != "" {
+				m.Pods, pods, m.Cause = append(m.Pods, pod.Name), append(pods, pod), m.Cause.Worse(worst)
 			}
 		}
 		if len(m.Pods) > 0 {
-			m.describe(snapshot, pods)
+			m.describe(snapshot, pods, reasons)
 			all = append(all, m)
 		}
 	}
@@ -77,30 +97,10 @@ func Lacked(subject policy.Subject, policies, keyless *policy.Set) []policy.Sour
 	})
 }
 
-// InForceSince returns when a source came into force, as far as the policies tell. That of a manifest is zero.
-func InForceSince(source policy.Source, policies []*v1alpha1.PlacementPolicy) (since time.Time, known bool) {
-	for _, p := range policies {
-		brings := source.Kind == policy.FromPolicy && p.Name == source.Name ||
-			source.Kind == policy.FromImport && slices.Contains(p.Spec.Import, v1alpha1.Import(source.Name)) ||
-			source.Kind == policy.FromProfile && slices.Contains(p.Spec.Import, v1alpha1.ImportOpenFaaSProfiles)
-		if brings && (!known || p.CreationTimestamp.Time.Before(since)) {
-			since, known = p.CreationTimestamp.Time, true
-		}
-	}
-	return since, known
-}
-
-func (m *Missed) describe(snapshot *cluster.Snapshot, pods []*cluster.Pod) {
-	newestPod := slices.MaxFunc(pods, func(a, b *cluster.Pod) int { return a.Created.Compare(b.Created) }).Created
+func (m *Missed) describe(snapshot *cluster.Snapshot, pods []*cluster.Pod, reasons map[policy.Source]string) {
 	var causes []string
 	for _, source := range m.Sources {
-		why := "the webhook did not answer, or that has changed since"
-		if since, known := InForceSince(source, snapshot.Policies); known && since.IsZero() {
-			why = "read from a manifest, which may not be applied yet"
-		} else if !newestPod.IsZero() && since.After(newestPod) {
-			why = "the policy is newer"
-		}
-		causes = append(causes, fmt.Sprintf("%s (%s)", source, why))
+		causes = append(causes, fmt.Sprintf("%s (%s)", source, reasons[source]))
 	}
 	who := "pod " + m.Pods[0] + " lacks"
 	if len(m.Pods) > 1 {
@@ -108,5 +108,6 @@ func (m *Missed) describe(snapshot *cluster.Snapshot, pods []*cluster.Pod) {
 	}
 	var remedy string
 	remedy, m.Command = disruption.ReplacePods(snapshot, m.Workload, pods)
-	m.Message = fmt.Sprintf("%s the placement of %s; %s", who, strings.Join(causes, " and "), remedy)
+	m.finding = who + " the placement of " + strings.Join(causes, " and ")
+	m.Message = m.finding + "; " + remedy
 }

@@ -137,6 +137,8 @@ type Namespace struct {
 	Name        string
 	Labels      map[string]string
 	Annotations map[string]string
+	// ManagedFields date the labels and annotations. Files seldom have them.
+	ManagedFields []metav1.ManagedFieldsEntry
 	// Assumed is set when only the name is known.
 	Assumed bool
 }
@@ -147,7 +149,7 @@ func NewNamespace(meta *metav1.ObjectMeta) *Namespace {
 	if labels[corev1.LabelMetadataName] != meta.Name {
 		labels = withEntry(labels, corev1.LabelMetadataName, meta.Name)
 	}
-	return &Namespace{Name: meta.Name, Labels: labels, Annotations: meta.Annotations}
+	return &Namespace{Name: meta.Name, Labels: labels, Annotations: meta.Annotations, ManagedFields: meta.ManagedFields}
 }
 
 // Namespace returns the named namespace, or an assumed one if the snapshot lacks it.

@@ -7,75 +7,155 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/controller/reconciler"
 	"tollgate.dev/tollgate/internal/core/admission"
+	"tollgate.dev/tollgate/internal/core/guard"
 	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/core/workload"
 )
 
-// missedPlacementCounter is one count of the pods that missed their placement, by lint's rule. Replicas that are alike
-// share a verdict, so its cost goes with the number of workloads.
-type missedPlacementCounter struct {
+// counter is one count of the pods that policies reach, that missed their placement, and that guards object to.
+// Replicas that are alike share a verdict, so its cost goes with the number of workloads.
+type counter struct {
 	subject      func(*corev1.Pod) (policy.Subject, error)
 	namedItsNode func(*corev1.Pod) (bool, error)
+	// wasCleared is the last count's cleared.
+	wasCleared sets.Set[types.UID]
 
-	policies, keyless *policy.Set
-	stored            []*v1alpha1.PlacementPolicy
-	latest            map[types.UID]verdict
+	history *admission.History
+	latest  map[types.UID]*verdict
 
-	notApplied, policyNewer int
-	// examples has a pod of each controller that counts under notApplied.
-	examples map[types.UID]verdict
+	policies map[string]*tally
+	guards   []*guardTally
+	missed   map[admission.Cause]int
+	// cleared holds the pods that the webhook is not blamed for. Whatever such a pod lacks later comes from a change, even
+	// one that leaves no date, such as a label that was removed.
+	cleared sets.Set[types.UID]
+	// examples has a pod of each controller that the webhook missed.
+	examples map[types.UID]example
 }
 
-type verdict struct {
+// tally holds the counts of a policy, or of a guard.
+type tally struct{ matched, outdated, violating int32 }
+
+type guardTally struct {
+	tally
+	*guard.Guard
+	// nodes names those with a guarded taint.
+	nodes sets.Set[string]
+}
+
+type example struct {
 	pod    *corev1.Pod
 	lacked []policy.Source
 }
 
-func newMissedPlacementCounter(set *policy.Set, policies []v1alpha1.PlacementPolicy) *missedPlacementCounter {
-	c := &missedPlacementCounter{
-		policies: set, keyless: set.WithKeys(nil),
-		latest: map[types.UID]verdict{}, examples: map[types.UID]verdict{},
+type verdict struct {
+	pod     *corev1.Pod
+	lacks   []admission.Lack
+	matches []match
+	// violated holds the guards that object to its tolerations, and restricting the others that do not allow it their nodes.
+	violated, restricting []*guardTally
+}
+
+type match struct {
+	policy.Match
+	*tally
+	// wouldChange is set if the policy is a dry run, and the pod lacks what it gives.
+	wouldChange bool
+}
+
+func newCounter(set *policy.Set, policies []*v1alpha1.PlacementPolicy, nodes []*corev1.Node, pods int) *counter {
+	c := &counter{
+		history: admission.NewHistory(set, policies), latest: map[types.UID]*verdict{}, policies: map[string]*tally{},
+		missed: map[admission.Cause]int{}, cleared: make(sets.Set[types.UID], pods), examples: map[types.UID]example{},
 	}
-	for i := range policies {
-		c.stored = append(c.stored, &policies[i])
+	for _, g := range set.Guards() {
+		t := &guardTally{Guard: g, nodes: sets.New[string]()}
+		for _, node := range nodes {
+			if slices.ContainsFunc(node.Spec.Taints, g.Covers) {
+				t.nodes.Insert(node.Name)
+			}
+		}
+		c.guards = append(c.guards, t)
 	}
 	return c
 }
 
-func (c *missedPlacementCounter) add(pod *corev1.Pod) error {
+func (c *counter) of(policyName string) *tally {
+	if c.policies[policyName] == nil {
+		c.policies[policyName] = &tally{}
+	}
+	return c.policies[policyName]
+}
+
+func (c *counter) add(pod *corev1.Pod) (err error) {
 	if !cache.IsActive(pod) {
 		return nil
 	}
 	uid := reconciler.ControllerUID(pod)
-	v, ok := c.latest[uid]
-	if !ok || !placedAlike(v.pod, pod) {
-		lacked, err := c.judge(pod)
-		if err != nil {
+	v := c.latest[uid]
+	if v == nil || !placedAlike(v.pod, pod) {
+		if v, err = c.judge(pod); err != nil {
 			return err
 		}
-		v = verdict{pod, lacked}
 		c.latest[uid] = v
 	}
-	predates := func(source policy.Source) bool {
-		since, _ := admission.InForceSince(source, c.stored)
-		return !since.After(pod.CreationTimestamp.Time)
+	var worst admission.Cause
+	var lacked, blamed []policy.Source
+	for i := range v.lacks {
+		cause, _ := v.lacks[i].Cause(pod.CreationTimestamp.Time)
+		if cause == admission.CauseWebhook && c.wasCleared.Has(pod.UID) {
+			cause = admission.CauseOlder
+		}
+		if cause != "" {
+			worst, lacked = worst.Worse(cause), append(lacked, v.lacks[i].Source)
+		}
+		if cause == admission.CauseWebhook {
+			blamed = append(blamed, v.lacks[i].Source)
+		}
 	}
-	if slices.ContainsFunc(v.lacked, predates) {
-		c.notApplied++
-		c.examples[uid] = verdict{pod, v.lacked}
-	} else if len(v.lacked) > 0 {
-		c.policyNewer++
+	if worst != "" {
+		c.missed[worst]++
+	}
+	if worst == admission.CauseWebhook {
+		c.examples[uid] = example{pod, blamed}
+	} else {
+		c.cleared.Insert(pod.UID)
+	}
+	for i := range v.matches {
+		m := &v.matches[i]
+		m.matched++
+		if m.wouldChange || m.Trial == nil && slices.ContainsFunc(lacked, m.Brings) {
+			m.outdated++
+		}
+	}
+	return c.addViolations(pod, v)
+}
+
+func (c *counter) addViolations(pod *corev1.Pod, v *verdict) error {
+	for _, g := range v.violated {
+		g.violating++
+	}
+	for _, g := range v.restricting {
+		if !g.nodes.Has(pod.Spec.NodeName) {
+			continue
+		}
+		if named, err := c.namedItsNode(pod); err != nil {
+			return err
+		} else if named {
+			g.violating++
+		}
 	}
 	return nil
 }
 
-func (c *missedPlacementCounter) judge(pod *corev1.Pod) ([]policy.Source, error) {
+func (c *counter) judge(pod *corev1.Pod) (*verdict, error) {
 	bound, err := c.subject(pod)
 	if err != nil {
 		return nil, err
@@ -83,19 +163,46 @@ func (c *missedPlacementCounter) judge(pod *corev1.Pod) ([]policy.Source, error)
 	// Nearly always the scheduler chose the node. A pod that named its node gets no selector, so lacks none.
 	unbound := bound
 	unbound.Template.NodeName = ""
-	lacked := admission.Lacked(unbound, c.policies, c.keyless)
-	if len(lacked) == 0 || pod.Spec.NodeName == "" {
-		return lacked, nil
+	v := c.judgePlacement(unbound)
+	if lacking := v.lacking(); lacking > 0 && pod.Spec.NodeName != "" {
+		if ifNamed := c.judgePlacement(bound); ifNamed.lacking() != lacking {
+			if named, err := c.namedItsNode(pod); err != nil {
+				return nil, err
+			} else if named {
+				v = ifNamed
+			}
+		}
 	}
-	ifNamed := admission.Lacked(bound, c.policies, c.keyless)
-	if slices.Equal(lacked, ifNamed) {
-		return lacked, nil
+	v.pod = pod
+	for _, g := range c.guards {
+		if _, objects := g.Check(bound.GuardedPod(), pod.Spec.Tolerations); objects {
+			v.violated = append(v.violated, g)
+		} else if len(g.nodes) > 0 && !g.Allows(bound.GuardedPod()) {
+			v.restricting = append(v.restricting, g)
+		}
 	}
-	named, err := c.namedItsNode(pod)
-	if named {
-		return ifNamed, err
+	return v, nil
+}
+
+func (c *counter) judgePlacement(subject policy.Subject) *verdict {
+	v := &verdict{lacks: c.history.Lacks(subject, nil)}
+	for _, m := range c.history.Reach.Matches(subject) {
+		wouldChange := m.Trial != nil && slices.ContainsFunc(
+			append(admission.Lacked(subject, m.Trial, m.Trial.WithKeys(nil)), m.Trial.Superseded(subject, nil)...), m.Brings)
+		v.matches = append(v.matches, match{m, c.of(m.Source.Name), wouldChange})
 	}
-	return lacked, err
+	return v
+}
+
+// lacking counts the sources that the pod lacks, those of dry runs included.
+func (v *verdict) lacking() int {
+	n := len(v.lacks)
+	for i := range v.matches {
+		if v.matches[i].wouldChange {
+			n++
+		}
+	}
+	return n
 }
 
 // placedAlike reports whether two pods of one controller agree in all that a decision reads.

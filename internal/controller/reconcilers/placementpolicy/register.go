@@ -1,4 +1,4 @@
-// Package placementpolicy keeps the policies' status, and counts the pods that missed their placement.
+// Package placementpolicy keeps the policies' status, and counts the pods of policies and guards.
 package placementpolicy
 
 import (
@@ -11,5 +11,5 @@ import (
 
 // Register adds the reconcilers to the manager.
 func Register(mgr manager.Manager, env reconciler.Env) error {
-	return errors.Join(policyStatus{env}.register(mgr), mgr.Add(&missedPods{Env: env}))
+	return errors.Join(policyStatus{env}.register(mgr), mgr.Add(&podCounts{Env: env, publisher: newPublisher(env)}))
 }

@@ -3,6 +3,7 @@ package placementpolicy
 import (
 	"context"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,6 +42,9 @@ func (r policyStatus) Reconcile(ctx context.Context, request reconcile.Request) 
 		Message:            "Applied to matching pods as they are created.",
 		ObservedGeneration: p.Generation,
 	}
+	if p.Spec.DryRun {
+		ready.Reason, ready.Message = v1alpha1.ReasonDryRun, "The status counts the pods that the policy would reach. It changes nothing."
+	}
 	if r.Cache.Keys() == nil && wildcard.HasPattern(p.Spec.Tolerations) {
 		ready.Message += " Its wildcards match nothing, since the controller runs with --wildcards=false."
 	}
@@ -51,10 +55,27 @@ func (r policyStatus) Reconcile(ctx context.Context, request reconcile.Request) 
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, v1alpha1.ReasonInvalid, "Not applied: "+errs[0].Error()
 	}
 	conditions := slices.Clone(p.Status.Conditions)
-	if !meta.SetStatusCondition(&conditions, ready) {
+	since := inForceSince(&p, !p.Spec.DryRun && r.Cache.Policies().Invalid(p.Name) == nil, r.Clock.Now())
+	if !meta.SetStatusCondition(&conditions, ready) && since.Equal(p.Status.InForceSince) {
 		return reconcile.Result{}, nil
 	}
 	changed := p.DeepCopy()
-	changed.Status.Conditions = conditions
+	changed.Status.Conditions, changed.Status.InForceSince = conditions, since
 	return reconcile.Result{}, client.IgnoreNotFound(r.Client.Status().Patch(ctx, changed, client.MergeFrom(&p)))
+}
+
+// inForceSince keeps the recorded time for as long as the generation stays. An edit leaves no time of its own.
+func inForceSince(p *v1alpha1.PlacementPolicy, inForce bool, now time.Time) *metav1.Time {
+	ready := meta.FindStatusCondition(p.Status.Conditions, v1alpha1.ConditionReady)
+	switch {
+	case !inForce:
+		return nil
+	case ready != nil && ready.ObservedGeneration == p.Generation && p.Status.InForceSince != nil:
+		return p.Status.InForceSince
+	case p.Generation == 1 && (ready == nil || ready.Reason != v1alpha1.ReasonInvalid):
+		// Its pods were owed it from the start, even if no controller ran then.
+		return &p.CreationTimestamp
+	default:
+		return &metav1.Time{Time: now}
+	}
 }

@@ -2,7 +2,10 @@ package snapshot
 
 import (
 	"encoding/json"
+	"maps"
 	"reflect"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +16,7 @@ import (
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/platform"
+	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/plugin/engine/autoscaler"
 )
 
@@ -52,6 +56,14 @@ func summarize(kind schema.GroupVersionKind, object runtime.Object) {
 	}
 	if pool, ok := foreignObject(kind, object, isNodePool).(*platform.NodePool); ok && pool.Core().Annotations != "" {
 		annotate(object.(metav1.Object), cluster.DigestAnnotation, pool.Core().Annotations)
+	}
+	if namespace, ok := object.(*corev1.Namespace); ok && len(namespace.ManagedFields) > 0 {
+		times := cluster.NewNamespace(&namespace.ObjectMeta).WriteTimes()
+		maps.DeleteFunc(times.Annotations, func(key string, _ time.Time) bool { return !slices.Contains(policy.NamespaceAnnotations(), key) })
+		if delete(times.Labels, corev1.LabelMetadataName); len(times.Labels)+len(times.Annotations) > 0 {
+			text, _ := json.Marshal(times) // Times from an API server always encode.
+			annotate(namespace, cluster.WrittenAnnotation, string(text))
+		}
 	}
 	template := cluster.PodTemplate(object)
 	if container := autoscaler.FindContainer(nil, &template.Spec); container != nil {
