@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/plugin/output/report"
 	"tollgate.dev/tollgate/internal/plugin/query/status"
 )
@@ -24,13 +25,14 @@ func newStatus(streams genericiooptions.IOStreams) *cobra.Command {
 		Short: "Show whether Tollgate answers, and who uses which wildcard",
 		Long: `Show whether Tollgate is installed and its webhook answers, the state of each
 policy, gate, guard and Relocation, the moves in flight, the known taint keys,
-and who uses which wildcard. The webhook is probed with a dry-run pod, so
-nothing is stored. Without -n, all namespaces count.
+who uses which wildcard, and which pods are misplaced. The webhook is probed
+with a dry-run pod, so nothing is stored. Without -n, all namespaces count.
 
 Exit status: 0 nothing wrong, 1 the webhook is needed and does not answer, a
 resource is not Ready, a node is stuck, a Relocation is stalled, a move is
-abandoned, pods missed their policy, a patch keeps failing, or a wildcard
-matches too many keys, 2 could not answer.`,
+abandoned, pods missed their policy or run outside an enforced one, a guard has
+refused a controller its pod, a patch keeps failing, or a wildcard matches too
+many keys, 2 could not answer.`,
 		Example: `  # Is Tollgate working?
   kubectl tollgate status
 
@@ -47,7 +49,7 @@ matches too many keys, 2 could not answer.`,
 
 func (c *statusCommand) run(ctx context.Context) error {
 	c.allNamespaces = c.allNamespaces || *c.kube.Namespace == ""
-	c.events = status.EventReasons()
+	c.events = append(status.EventReasons(), cluster.FailedCreate)
 	in, err := c.load(ctx, nil)
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ func WriteStatus(out io.Writer, s *status.Status, style Style, full bool) error 
 	}
 	rows := make([]row, len(s.Policies))
 	for i, policy := range s.Policies {
-		rows[i] = readyRow(policy)
+		rows[i] = policyRow(policy)
 	}
 	p.table(2, rows)
 	p.gateStates(s.Gates)
@@ -60,6 +60,17 @@ func readyRow(r status.Resource) row {
 	return row{left: r.Name, right: "Ready", colour: green}
 }
 
+func policyRow(policy status.Policy) row {
+	r := readyRow(policy.Resource)
+	if policy.DryRun {
+		r.right += "; dry run"
+	}
+	if policy.MatchedPods != nil && policy.OutdatedPods != nil {
+		r.right += fmt.Sprintf("; matches %s, %s outdated", count(int(*policy.MatchedPods), "pod"), number(int(*policy.OutdatedPods)))
+	}
+	return r
+}
+
 func (p *explainPage) gateStates(gates []status.Gate) {
 	if len(gates) > 0 {
 		p.blank()
@@ -93,6 +104,9 @@ func (p *explainPage) guardStates(guards []status.Guard) {
 	for _, g := range guards {
 		p.table(2, []row{readyRow(g.Resource)})
 		text := "action " + string(g.Action)
+		if g.ViolatingPods != nil {
+			text += "; " + count(int(*g.ViolatingPods), "violating pod")
+		}
 		if g.StoppedDaemonSetCount > 0 {
 			text += fmt.Sprintf("; Deny stops %s: %s", count(g.StoppedDaemonSetCount, "DaemonSet"), p.firstNames(g.StoppedDaemonSets))
 		}

@@ -36,6 +36,8 @@ type Guard struct {
 	// StoppedDaemonSets names up to 20 of the DaemonSets that Deny refuses, or would.
 	StoppedDaemonSets     []string `json:"stoppedDaemonSets"`
 	StoppedDaemonSetCount int      `json:"stoppedDaemonSetCount"`
+	// ViolatingPods is the controller's count over all namespaces, if it has made one.
+	ViolatingPods *int32 `json:"violatingPods,omitempty"`
 }
 
 // stateOf reads a Ready condition. A manifest that is yet to be applied is no problem for lacking one.
@@ -94,6 +96,9 @@ func (s *builder) addGuard(g *guard.Guard) {
 	state := Guard{
 		Resource: s.stateOf("TaintGuard", &g.ObjectMeta, g.Status.Conditions, guard.Validate(g.TaintGuard)), Action: g.Action,
 		StoppedDaemonSets: g.Status.StoppedDaemonSets, StoppedDaemonSetCount: int(g.Status.StoppedDaemonSetCount),
+	}
+	if state.Ready {
+		state.ViolatingPods = g.Status.ViolatingPods
 	}
 	if g.Action == v1alpha1.GuardDeny && len(state.StoppedDaemonSets) > 0 {
 		s.Warnings = append(s.Warnings, fmt.Sprintf(

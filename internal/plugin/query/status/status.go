@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"tollgate.dev/tollgate/internal/core/admission"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gap"
@@ -46,10 +48,19 @@ type Resource struct {
 	Message string `json:"message,omitempty"`
 }
 
+// Policy is the state of a PlacementPolicy.
+type Policy struct {
+	Resource
+	DryRun bool `json:"dryRun"`
+	// MatchedPods and OutdatedPods are the controller's counts over all namespaces, if it has made them.
+	MatchedPods  *int32 `json:"matchedPods,omitempty"`
+	OutdatedPods *int32 `json:"outdatedPods,omitempty"`
+}
+
 // Status is the answer.
 type Status struct {
 	Webhook     Webhook      `json:"webhook"`
-	Policies    []Resource   `json:"policies"`
+	Policies    []Policy     `json:"policies"`
 	Gates       []Gate       `json:"gates"`
 	Guards      []Guard      `json:"guards"`
 	Relocations []Relocation `json:"relocations"`
@@ -64,6 +75,9 @@ type Status struct {
 	Dependents []cluster.Ref `json:"dependents"`
 	// Missed holds the workloads whose pods lack what they would be given now.
 	Missed     []admission.Missed `json:"missed"`
+	Outside    []Outside          `json:"outside"`
+	Violating  []Violating        `json:"violating"`
+	Blocked    []Blocked          `json:"blocked"`
 	Offer      *Offer             `json:"relocationOffer,omitempty"`
 	Problems   []string           `json:"problems"`
 	Warnings   []string           `json:"warnings"`
@@ -80,13 +94,16 @@ func New(snapshot *cluster.Snapshot, workloads []*cluster.Workload, settings clu
 		catalogue: catalogue,
 		gates:     gate.All(snapshot.Gates),
 		policies:  policy.SetOf(snapshot, settings),
+		nodes:     map[string]*corev1.Node{},
+	}
+	for _, node := range snapshot.Nodes {
+		s.nodes[node.Name] = node
 	}
 	s.PoliciesUnread = snapshot.Lacks("", "placementpolicies")
 	// A key has at most one slash.
 	s.KnownKeys = slices.DeleteFunc(slices.Concat(catalogue.Match("*"), catalogue.Match("*/*")), taint.IsLifecycle)
 	slices.Sort(s.KnownKeys)
 	for _, p := range snapshot.Policies {
-		s.Policies = append(s.Policies, s.stateOf("PlacementPolicy", &p.ObjectMeta, p.Status.Conditions, s.policies.Invalid(p.Name)))
 		s.addPolicy(p)
 	}
 	for _, g := range s.gates {
@@ -108,9 +125,7 @@ func New(snapshot *cluster.Snapshot, workloads []*cluster.Workload, settings clu
 	s.judgeWebhook()
 	s.addRelocations(workloads, now)
 	s.Missed = admission.MissedPolicies(snapshot, workloads, s.policies)
-	for _, missed := range s.Missed {
-		s.Problems = append(s.Problems, missed.String()+": "+missed.Message+": "+missed.Command)
-	}
+	s.reportMissed()
 	s.offerRelocation(now)
 	return s.Status
 }

@@ -60,7 +60,7 @@ func TestReadiness(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := statusOf(objects{coretest.Policy("gpu", test.fields)}, answering)
-			check(t, "policies", []Resource{{Name: "gpu", Ready: test.ready}}, s.Policies)
+			check(t, "policies", []Policy{{Resource: Resource{Name: "gpu", Ready: test.ready}}}, s.Policies)
 			check(t, "problems", test.problems, len(s.Problems))
 		})
 	}

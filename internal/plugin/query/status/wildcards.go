@@ -44,10 +44,20 @@ type builder struct {
 	catalogue *wildcard.Catalogue
 	policies  *policy.Set
 	gates     []*gate.Gate
+	nodes     map[string]*corev1.Node
 }
 
 func (s *builder) addPolicy(p *v1alpha1.PlacementPolicy) {
 	ref := cluster.Ref{Kind: "PlacementPolicy", Name: p.Name}
+	state := Policy{Resource: s.stateOf(ref.Kind, &p.ObjectMeta, p.Status.Conditions, s.policies.Invalid(p.Name)), DryRun: p.Spec.DryRun}
+	if state.Ready {
+		// Otherwise they may be those of an earlier spec.
+		state.MatchedPods, state.OutdatedPods = p.Status.MatchedPods, p.Status.OutdatedPods
+	}
+	s.Policies = append(s.Policies, state)
+	if p.Spec.DryRun {
+		return
+	}
 	s.depends(ref)
 	if s.policies.Invalid(p.Name) == nil {
 		s.addPatterns(User{Ref: ref, Via: viaTolerations}, p.Spec.Tolerations)
@@ -70,6 +80,7 @@ func (s *builder) addWorkload(w *cluster.Workload) {
 	s.addAnnotations(w.Ref, w.Template.Annotations)
 
 	preview := s.policies.Preview(s.snapshot, w)
+	s.addMisplaced(w, &preview)
 	cautions := gate.Cautions(s.gates, w.Ref, &w.Template, &preview.Template, preview.Expansions, s.policies.Settings().Rules)
 	// A DaemonSet that runs early does not defeat a gate.
 	for _, caution := range cautions {
