@@ -176,7 +176,9 @@ webhooks:
   - name: may-draw-a-warning
     expression: >-
       object.metadata.?annotations.orValue({}).exists(key, key.startsWith('tollgate.dev/')) ||
-      object.?spec.?tolerations.orValue([]).exists(t, t.?key.orValue('').contains('*'))
+      object.?spec.?tolerations.orValue([]).exists(t, t.?key.orValue('').contains('*')) ||
+      (object.?spec.?nodeAffinity.hasValue() || object.?spec.?nodeSelector.hasValue()) &&
+      (oldObject == null || object.spec != oldObject.spec)
 {{- if .Values.gates.enabled }}
 # Gives a node its gates' taints from its first moment, or when a label makes it match.
 - name: gates.tollgate.dev

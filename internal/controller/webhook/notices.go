@@ -4,6 +4,7 @@ import (
 	"context"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/gate"
@@ -32,6 +33,11 @@ func (s *Server) admitWithNotices(_ context.Context, request *admissionv1.Admiss
 			a.warnings = append(a.warnings, fault.String())
 		}
 		tolerations = policy.AnnotatedTolerations(object.Metadata.Annotations, rules)
+	} else {
+		placement := &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: request.Name}, Spec: object.Spec}
+		for _, conflict := range s.Cache.Policies().Conflicts(placement) {
+			a.warnings = append(a.warnings, conflict.Message)
+		}
 	}
 	for _, t := range tolerations {
 		switch {

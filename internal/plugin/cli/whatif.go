@@ -201,7 +201,7 @@ func (c *whatIfCommand) run(ctx context.Context, change func(whatif.Cluster) (wh
 		return err
 	}
 	outcome.OpenMoves = c.openMoves
-	outcome.Incomplete = before.Incomplete() || after.Incomplete()
+	outcome.Incomplete = outcome.Incomplete || before.Incomplete() || after.Incomplete()
 	if c.source != nil {
 		if err := c.source.Write(c.statePath, new(outcome.Result())); err != nil {
 			return fmt.Errorf("--write-state: %w", err)

@@ -74,7 +74,7 @@ func (l limits) isOutside(node *corev1.Node) bool {
 		return !l.selects && l.confinement.Refusal(node.Name, node) != ""
 	}
 	return slices.ContainsFunc(l.Snapshot.Policies, func(p *v1alpha1.PlacementPolicy) bool {
-		return p.Name != l.enforced.Name && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return p.Name != l.enforced.Name && !p.Spec.DryRun && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 			i := l.Policies.Settings().First(p.Spec.Tolerations, &t)
 			return i >= 0 && p.Spec.Tolerations[i].Key != ""
 		})

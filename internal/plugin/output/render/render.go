@@ -37,6 +37,8 @@ func Place(objects []Object, snapshot *cluster.Snapshot, settings cluster.Settin
 	for _, p := range snapshot.Policies {
 		if errs := policies.Invalid(p.Name); errs != nil {
 			result.Warnings = append(result.Warnings, fmt.Sprintf("policy %s is invalid and was left out: %v", p.Name, errs[0]))
+		} else if p.Spec.DryRun {
+			result.Warnings = append(result.Warnings, fmt.Sprintf("policy %s is a dry run and was left out", p.Name))
 		}
 	}
 	for _, object := range objects {

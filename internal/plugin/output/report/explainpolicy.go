@@ -45,6 +45,9 @@ func (p *policyPage) policy(a *explain.Policy) {
 	if a.NoMatch != nil {
 		p.paragraph(span{}, yellow, a.NoMatch.Message)
 	}
+	if a.DryRun && a.Invalid == "" {
+		p.paragraph(span{}, yellow, "It is a dry run, so it changes nothing. This is what it would do with dryRun turned off.")
+	}
 	if a.Invalid == "" {
 		p.blank()
 		rank := fmt.Sprint(a.Priority)
@@ -56,6 +59,11 @@ func (p *policyPage) policy(a *explain.Policy) {
 			{left: "Pods", right: cmp.Or(a.PodSelector, "any")},
 			{left: "Priority", right: rank},
 		})
+	}
+	if len(a.Conflicts) > 0 {
+		p.blank()
+		p.paragraph(span{}, yellow, "Conflicts")
+		capped(p, a.Conflicts, func(c policy.Conflict) { p.paragraph(bullet(2), plain, c.Message) })
 	}
 	p.effects(a.Workloads)
 	p.outdated(a.Workloads)
@@ -201,6 +209,10 @@ func (p *policyPage) outdated(workloads []explain.PolicyWorkload) {
 	p.blank()
 	p.paragraph(span{}, yellow, "Pods that lack it")
 	capped(p, workloads, func(w explain.PolicyWorkload) {
+		if w.Command == "" && w.Remedy == "" {
+			p.paragraph(bullet(2), plain, fmt.Sprintf("%s: %s", w.Ref, p.names(w.OutdatedPods)))
+			return
+		}
 		p.paragraph(bullet(2), plain, fmt.Sprintf("%s: %s; %s:", w.Ref, p.names(w.OutdatedPods), w.Remedy))
 		// A command is not wrapped, so that it can be pasted.
 		p.text.WriteString(indent(6).text + printable(w.Command) + "\n")

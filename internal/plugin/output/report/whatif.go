@@ -35,6 +35,11 @@ func WriteOutcome(out io.Writer, o *whatif.Outcome, style Style, full bool) erro
 	} else {
 		p.change(o)
 	}
+	if o.OnceInForce != nil {
+		p.title("Once dryRun is turned off", bold)
+		p.blank()
+		p.change(o.OnceInForce)
+	}
 	if len(o.NotChecked) > 0 {
 		p.title("Not checked", faint)
 		for _, gap := range o.NotChecked[:p.shown(len(o.NotChecked))].Strings() {
@@ -52,6 +57,7 @@ func (p *outcomePage) change(o *whatif.Outcome) {
 	} else {
 		p.headline(o)
 	}
+	p.appliedPolicies(o)
 	p.overruled(o.Overruled)
 	p.section("New pods would be refused", red, objections(o.Refused))
 	p.section("Taints that nobody would remove", red, itemsOf(o.Orphans, p.orphan))
@@ -84,6 +90,7 @@ func (p *outcomePage) change(o *whatif.Outcome) {
 	p.section("Lose Tollgate's tolerations when next applied; render them first", yellow, itemsOf(o.LoseTolerations, named))
 	p.section("Have a * key that the API server would refuse; render them first", yellow, itemsOf(o.NeedRender, named))
 	p.section("Protected by Tollgate, if its controller is up", green, p.pods(o.Protected))
+	p.placementChanges(o.PlacementChanges)
 	p.section("New pods", bold, itemsOf(o.Rollouts, p.rollout))
 	p.section("Being evicted already, with or without this change", faint, itemsOf(o.UnderWay, countdownItem))
 	p.anyway(o.Anyway)
@@ -148,16 +155,22 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 	add(o.Confined(), "DaemonSet", " kept off guarded nodes")
 	add(len(o.NeedRender)+len(o.LoseTolerations), "manifest", " to render")
 	futile := slices.IndexFunc(o.IdleRelocations, whatif.IdleRelocation.Futile)
+	sooner, notices := soonerHeadline(o.PlacementChanges), policyNotices(o)
 	switch nothingElse := slices.Equal(parts, []string{"0 pods evicted"}) || len(parts) == 0; {
 	case futile >= 0 && nothingElse:
 		p.paragraph(span{"Would not work: ", red}, bold, "Relocation "+o.IdleRelocations[futile].Name+" would move nothing.")
 	case len(o.Overruled) > 0 && nothingElse:
 		p.paragraph(span{"Would not work: ", red}, bold, o.Overruled[0].By+" does not let the change stand.")
+	case sooner != "" && nothingElse:
 	case o.Harmful():
 		p.paragraph(span{"Harm: ", red}, bold, strings.Join(parts, ", ")+".")
-	default:
+	case len(notices) == 0, o.Incomplete && !slices.ContainsFunc(o.Policies, whatif.AppliedPolicy.Undecided):
 		p.noHarm(o, harmlessHeadline(o))
 	}
+	if sooner != "" {
+		p.paragraph(span{"Harm: ", red}, bold, sooner)
+	}
+	p.policyNotices(notices)
 }
 
 const cannotTell = "no harm shows in what was read, but part of the cluster was not seen."

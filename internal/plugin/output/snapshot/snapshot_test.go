@@ -53,6 +53,21 @@ func TestEveryKindThatIsReadHasItsFields(t *testing.T) {
 	}
 }
 
+// Without dryRun, a saved policy would read as one in force.
+func TestPoliciesAndGuardsAreKeptWhole(t *testing.T) {
+	allowed, err := allowedFields()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, kind := range []string{"PlacementPolicy.tollgate.dev", "TaintGuard.tollgate.dev"} {
+		for _, part := range []string{"spec", "status"} {
+			if only, kept := allowed[kind].member(part); !kept || only != nil {
+				t.Errorf("%s loses fields of its %s", kind, part)
+			}
+		}
+	}
+}
+
 func (f *fields) get(name string) *fields {
 	if f == nil || f.named[name] == nil {
 		return &fields{}

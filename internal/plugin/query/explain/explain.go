@@ -97,6 +97,7 @@ func (e *Explainer) Workload(w *cluster.Workload) Workload {
 	}
 	result.NotChecked = slices.Concat(e.gaps, result.NotChecked)
 	result.Notes = append(result.Notes, e.notePlatform(w)...)
+	result.Notes = append(result.Notes, e.judge.NoteDryRuns(w)...)
 	for _, partner := range partners {
 		result.Notes = append(result.Notes,
 			"It must be near a pod of "+partner.String()+", which does not run yet. The answer is for when that one does.")

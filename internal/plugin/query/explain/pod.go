@@ -81,6 +81,7 @@ func (e *Explainer) Pod(w *cluster.Workload, pod *cluster.Pod) Workload {
 		e.explainBound(q, &result)
 		result.Notes = append(result.Notes, noteReleased(pod)...)
 	}
+	result.Notes = append(result.Notes, e.judge.NoteDryRuns(w)...)
 	result.NotChecked = slices.Concat(e.gaps, result.NotChecked)
 	return result
 }

@@ -1,11 +1,7 @@
 package explain
 
 import (
-	"maps"
 	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/labels"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/admission"
@@ -13,6 +9,7 @@ import (
 	"tollgate.dev/tollgate/internal/core/disruption"
 	"tollgate.dev/tollgate/internal/core/gap"
 	"tollgate.dev/tollgate/internal/core/policy"
+	"tollgate.dev/tollgate/internal/plugin/engine/diagnosis"
 )
 
 // Policy is the answer for one PlacementPolicy: whom it matches, and to what effect.
@@ -20,6 +17,8 @@ type Policy struct {
 	Name     string `json:"name"`
 	Priority int32  `json:"priority"`
 	Enforce  bool   `json:"enforce"`
+	// With DryRun it changes nothing, and Workloads says what it would do in force.
+	DryRun bool `json:"dryRun"`
 	// The selectors are in kubectl's form. An empty one matches everything.
 	NamespaceSelector string `json:"namespaceSelector"`
 	PodSelector       string `json:"podSelector"`
@@ -31,8 +30,9 @@ type Policy struct {
 	// Within says where Workloads were looked for, as in "in namespace shop", if that was not everywhere.
 	Within string `json:"within,omitempty"`
 	// NoMatch is set when a valid policy selects no workload.
-	NoMatch    *NoMatch `json:"noMatch,omitempty"`
-	NotChecked gap.List `json:"notChecked"`
+	NoMatch    *diagnosis.NoMatch `json:"noMatch,omitempty"`
+	Conflicts  []policy.Conflict  `json:"conflicts"`
+	NotChecked gap.List           `json:"notChecked"`
 }
 
 // PolicyWorkload is a workload that a policy selects.
@@ -54,64 +54,27 @@ func PolicyOf(
 ) Policy {
 	namespaces, pods := cluster.Selector(p.Spec.NamespaceSelector), cluster.Selector(p.Spec.PodSelector)
 	result := Policy{
-		Name: p.Name, Priority: p.Spec.Priority, Enforce: p.Spec.Enforce, Within: within,
+		Name: p.Name, Priority: p.Spec.Priority, Enforce: p.Spec.Enforce, DryRun: p.Spec.DryRun, Within: within,
 		NamespaceSelector: namespaces.String(), PodSelector: pods.String(), NotChecked: slices.Clone(snapshot.Unseen),
 	}
 	if errs := policies.Invalid(p.Name); errs != nil {
 		result.Invalid = errs[0].Error()
 		return result
 	}
-	known := knownNamespaces(snapshot, workloads)
-	for _, namespace := range known {
-		if namespaces.Matches(labels.Set(namespace.Labels)) && (p.Spec.IncludeSystemNamespaces || !policy.IsSystemNamespace(namespace.Name)) {
-			result.Namespaces = append(result.Namespaces, namespace.Name)
-		}
-	}
-	var undecided []string
-	for _, w := range workloads {
-		effect, selected := policies.EffectOf(p.Name, snapshot, w)
+	match := diagnosis.MatchPolicy(p, snapshot, workloads, within)
+	result.Namespaces, result.NoMatch, result.Conflicts = match.Namespaces, match.NoMatch, policies.Conflicts(p)
+	result.NotChecked = append(result.NotChecked, match.NotChecked...)
+	// A dry run is explained by what it would do.
+	policies = policies.WithInForce(p.Name)
+	for _, w := range match.Workloads {
+		effect, _ := policies.EffectOf(p.Name, snapshot, w)
 		result.NotChecked = append(result.NotChecked, effect.NotChecked...)
-		if effect.Undecided {
-			undecided = append(undecided, w.Namespace)
-		}
-		if selected {
-			matched := PolicyWorkload{Ref: w.Ref, Effect: effect}
-			matched.addPods(p, snapshot, policies, w)
-			result.Workloads = append(result.Workloads, matched)
-		}
-	}
-	if len(undecided) > 0 {
-		result.NotChecked = append(result.NotChecked, gap.Missing("the policy selects by the labels of namespaces that are not in the input: %s",
-			strings.Join(slices.Compact(undecided), ", ")))
-	}
-	switch {
-	case len(result.Workloads) > 0:
-	case len(known) == 0 && !snapshot.Live:
-		result.NoMatch = &NoMatch{Message: "The input has no workloads; add some with -f, or the cluster's with --live."}
-	case len(result.Namespaces) == 0 && snapshot.Lacks("", "namespaces"):
-		result.NoMatch = &NoMatch{Message: "It may match some in the namespaces that could not be read."}
-	case len(undecided) > 0:
-		result.NoMatch = &NoMatch{
-			Field: fieldNamespaceSelector, Message: "It may match some once their Namespace objects are in the input; add those, or --live.",
-		}
-	default:
-		result.NoMatch = whyNoMatch(namespaces, pods, known, result.Namespaces, workloads, within)
+		matched := PolicyWorkload{Ref: w.Ref, Effect: effect}
+		matched.addPods(p, snapshot, policies, w)
+		result.Workloads = append(result.Workloads, matched)
 	}
 	result.NotChecked = result.NotChecked.Sorted()
 	return result
-}
-
-func knownNamespaces(snapshot *cluster.Snapshot, workloads []*cluster.Workload) []*cluster.Namespace {
-	names := slices.Collect(maps.Keys(snapshot.Namespaces))
-	for _, w := range workloads {
-		names = append(names, w.Namespace)
-	}
-	slices.Sort(names)
-	var namespaces []*cluster.Namespace
-	for _, name := range slices.Compact(names) {
-		namespaces = append(namespaces, snapshot.Namespace(name))
-	}
-	return namespaces
 }
 
 func (m *PolicyWorkload) addPods(p *v1alpha1.PlacementPolicy, snapshot *cluster.Snapshot, policies *policy.Set, w *cluster.Workload) {
@@ -140,7 +103,8 @@ func (m *PolicyWorkload) addPods(p *v1alpha1.PlacementPolicy, snapshot *cluster.
 			m.OutdatedPods, outdated = append(m.OutdatedPods, pod.Name), append(outdated, pod)
 		}
 	}
-	if len(outdated) > 0 {
+	// While the policy is a dry run, a new pod would lack the same.
+	if len(outdated) > 0 && !p.Spec.DryRun {
 		m.Remedy, m.Command = disruption.ReplacePods(snapshot, w, outdated)
 	}
 }

@@ -21,7 +21,7 @@ const missedPolicy = "missed-policy"
 func policyRules() []Rule {
 	return []Rule{
 		{Name: "conflicting-policies", Severity: Warning, cluster: conflicts,
-			Summary: "Two policies of equal strength disagree about the same pods."},
+			Summary: "Two policies for the same pods leave them no node, or disagree at equal strength."},
 		{Name: "unused-policy", Severity: Warning, cluster: unused,
 			Summary: "A policy matches no workload."},
 		{Name: "overridden-placement", Severity: Warning, workload: overridden,
@@ -72,6 +72,7 @@ func unused(p *pass) {
 
 func conflicts(p *pass) {
 	policies := p.validPolicies()
+	excludingPolicies(p, policies)
 	// They are sorted by name, and the later name wins.
 	for i, loser := range policies {
 		for _, winner := range policies[i+1:] {
@@ -81,9 +82,38 @@ func conflicts(p *pass) {
 			}
 			if field, lost, won := disagreement(a, b); field != "" {
 				if shared := p.shared(a, b); shared != "" {
-					p.report(policySubject(loser), field,
+					f := p.report(policySubject(loser), field,
 						"%s loses to %s of policy %s for %s, only by their names; give one a higher priority, or narrow a selector",
-						lost, won, winner.Name, shared).About = []string{lost, winner.Name}
+						lost, won, winner.Name, shared)
+					if f.About = []string{lost, winner.Name}; a.DryRun || b.DryRun {
+						f.Severity, f.Message = Info, "once dryRun is turned off, "+f.Message
+					}
+				}
+			}
+		}
+	}
+}
+
+// excludingPolicies reports what admission warns of, where the two policies are seen to share pods.
+func excludingPolicies(p *pass, policies []*v1alpha1.PlacementPolicy) {
+	byName := map[string]*v1alpha1.PlacementPolicy{}
+	for _, placement := range policies {
+		byName[placement.Name] = placement
+	}
+	for _, placement := range policies {
+		field := "spec.nodeAffinity"
+		if placement.Spec.NodeAffinity == nil {
+			field = "spec.nodeSelector"
+		}
+		for _, conflict := range p.policies.Conflicts(placement) {
+			// Two that are in force find each other.
+			if conflict.Policy < placement.Name && !placement.Spec.DryRun {
+				continue
+			}
+			if shared := p.shared(&placement.Spec, &byName[conflict.Policy].Spec); shared != "" {
+				f := p.report(policySubject(placement), field, "for %s, %s", shared, conflict.Message)
+				if f.About = append([]string{conflict.Policy}, conflict.Keys...); placement.Spec.DryRun {
+					f.Severity = Info
 				}
 			}
 		}

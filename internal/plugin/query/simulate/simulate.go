@@ -100,6 +100,9 @@ func play(in Input) (*simulation, error) {
 	})
 	s.scaler = autoscaler.New(s.Cluster, config, in.Seed)
 	s.scaler.Record, s.scaler.WarmUp = s.record, s.warmUp
+	for _, p := range in.Snapshot.Policies {
+		s.noteDryRun(p)
+	}
 	s.setUp()
 	for loop := config.ScanInterval; s.Going(); s.Settle() {
 		next, planned := s.Next()

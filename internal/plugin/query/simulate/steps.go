@@ -141,6 +141,12 @@ func (s *simulation) taint(step *scenario.Taint, path string) {
 	}
 }
 
+func (s *simulation) noteDryRun(p *v1alpha1.PlacementPolicy) {
+	if p.Spec.DryRun {
+		s.notChecked(gap.Unmodelled("what policy %s would do: it is a dry run, and gives no pod anything", p.Name))
+	}
+}
+
 func (s *simulation) apply(object runtime.Object, path string) {
 	applied := func(ref cluster.Ref) {
 		s.record(timeline.Event{Type: timeline.ObjectApplied, Reason: "a step applied " + ref.String()})
@@ -149,6 +155,7 @@ func (s *simulation) apply(object runtime.Object, path string) {
 	case *v1alpha1.PlacementPolicy:
 		applied(cluster.Ref{Kind: scenario.KindPolicy, Name: o.Name})
 		s.Snapshot.Policies = append(without(s.Snapshot.Policies, o.Name), o)
+		s.noteDryRun(o)
 	case *v1alpha1.NodeGate:
 		applied(cluster.Ref{Kind: scenario.KindGate, Name: o.Name})
 		s.PutGate(o, s.Now)

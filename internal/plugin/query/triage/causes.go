@@ -72,6 +72,9 @@ func (t *triage) record(b batch, f finding) {
 	}
 	if b.blocker == nil {
 		b.blocker = &f
+		for _, name := range t.Policies.DryRunsFor(t.Snapshot, b.Workload) {
+			t.note(gap.Unmodelled("whether policy %s would help: it matches pods above, but is a dry run and gives nothing", name))
+		}
 	}
 	c := t.causes[f.causeKey]
 	if c == nil {

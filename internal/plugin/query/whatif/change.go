@@ -31,6 +31,7 @@ type Cluster struct {
 	replacedRelocations []*v1alpha1.Relocation
 	// appliedRelocations are those of the manifests. The question is what they do, even if they stood already.
 	appliedRelocations []*v1alpha1.Relocation
+	appliedPolicies    []*v1alpha1.PlacementPolicy
 	// applied is set when manifests were applied. A label that one of a node omits is not asked to go.
 	applied bool
 	// script is nil for a change that is made in one moment.
@@ -61,7 +62,7 @@ func (c Cluster) Apply(applied *cluster.Snapshot) Cluster {
 	c.Nodes, c.applied = overlay(c.Nodes, nodes, nodeRef), true
 	c.Pods = overlay(applied.Pods, c.Pods, (*cluster.Pod).Ref)
 	c.Controllers = overlay(c.Controllers, applied.Controllers, workloadRef)
-	c.Policies = overlay(c.Policies, applied.Policies, func(p *v1alpha1.PlacementPolicy) cluster.Ref { return cluster.Ref{Name: p.Name} })
+	c.Policies, c.appliedPolicies = overlay(c.Policies, applied.Policies, policyRef), applied.Policies
 	c.Gates = overlay(c.Gates, applied.Gates, func(g *v1alpha1.NodeGate) cluster.Ref { return cluster.Ref{Name: g.Name} })
 	c.Guards = overlay(c.Guards, applied.Guards, func(g *v1alpha1.TaintGuard) cluster.Ref { return cluster.Ref{Name: g.Name} })
 	c.replacedRelocations, c.appliedRelocations = c.Relocations, applied.Relocations

@@ -64,7 +64,9 @@ func Compare(before, after Cluster) (*Outcome, error) {
 	for _, w := range c.model.Sources {
 		c.reportRollout(w)
 		c.compareReach(w)
+		c.comparePlacement(w)
 	}
+	c.reviewPolicies()
 	c.checkBudgets()
 	c.askGuards()
 	c.reviewGates(gates)
@@ -81,12 +83,16 @@ func Compare(before, after Cluster) (*Outcome, error) {
 	c.noteDescheduler()
 	c.noteGaps()
 	c.outcome.PlacedFirst = before.placedFirst
-	c.outcome.NotChecked = gap.List(slices.Collect(maps.Keys(c.gaps))).Sorted()
+	c.outcome.Incomplete = slices.ContainsFunc(c.outcome.Policies, AppliedPolicy.Undecided)
 	c.outcome.Result = func() Cluster {
 		result := c.result()
-		result.Quotas, result.script, result.applied = c.model.QuotasNow(), nil, false
+		result.Quotas, result.script, result.applied, result.appliedPolicies = c.model.QuotasNow(), nil, false, nil
 		return result
 	}
+	if err := c.tryDryRuns(); err != nil {
+		return nil, err
+	}
+	c.outcome.NotChecked = gap.List(slices.Collect(maps.Keys(c.gaps))).Sorted()
 	return &c.outcome, nil
 }
 

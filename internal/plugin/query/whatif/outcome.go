@@ -21,6 +21,10 @@ type Outcome struct {
 	// RelocationInstead is set where one would spare some pods what a drain or the change does to them.
 	RelocationInstead *RelocationInstead `json:"relocationInstead,omitempty"`
 	Overruled         []Overruled        `json:"overruled"`
+	// Policies are the applied ones. OnceInForce is what would follow if those that are dry runs were then put in force.
+	Policies         []AppliedPolicy   `json:"policies"`
+	OnceInForce      *Outcome          `json:"onceInForce,omitempty"`
+	PlacementChanges []PlacementChange `json:"placementChanges"`
 	// Moves are the change's doing, and Anyway is what Relocations do with or without it.
 	Moves           []Move           `json:"moves"`
 	Anyway          Relocated        `json:"anyway"`
@@ -79,6 +83,7 @@ func (o *Outcome) Harmful() bool {
 		len(o.CannotReturn)+len(o.NodesLost)+len(o.Loops)+len(o.LoseTolerations)+len(o.NeedRender) > 0 ||
 		len(o.Refused)+len(o.Orphans)+o.Confined() > 0 || slices.ContainsFunc(o.Gates, GateEffect.Harmful) ||
 		len(o.NeverReady)+len(o.OpenMoves) > 0 || slices.ContainsFunc(o.Drifted, Drift.Harmful) ||
+		slices.ContainsFunc(o.PlacementChanges, PlacementChange.Harmful) ||
 		slices.ContainsFunc(o.Rollouts, func(r Rollout) bool { return r.Pending+r.Blocked > 0 })
 }
 

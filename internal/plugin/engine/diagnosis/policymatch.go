@@ -1,4 +1,4 @@
-package explain
+package diagnosis
 
 import (
 	"fmt"
@@ -10,8 +10,12 @@ import (
 	"github.com/agnivade/levenshtein"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
+	"tollgate.dev/tollgate/internal/core/gap"
+	"tollgate.dev/tollgate/internal/core/policy"
 )
 
 // The fields of a policy that can be why it matches nothing.
@@ -28,6 +32,8 @@ type NoMatch struct {
 	Message string `json:"message"`
 	// Nearest is absent if nothing has a label like the one that is asked for.
 	Nearest *NearestLabel `json:"nearest,omitempty"`
+	// Undecided is set if it may match some by labels that were not read.
+	Undecided bool `json:"undecided,omitzero"`
 }
 
 // NearestLabel is the label that comes closest to a requirement, on the object that comes closest to the selector.
@@ -35,6 +41,63 @@ type NearestLabel struct {
 	Requirement string      `json:"requirement"`
 	Label       string      `json:"label"`
 	On          cluster.Ref `json:"on"`
+}
+
+// PolicyMatch is whom a policy selects, or why nobody.
+type PolicyMatch struct {
+	// Namespaces are those that it selects, with or without workloads.
+	Namespaces []string
+	Workloads  []*cluster.Workload
+	// Undecided names the namespaces in which it may select more, by labels that were not read.
+	Undecided  []string
+	NoMatch    *NoMatch
+	NotChecked gap.List
+}
+
+// MatchPolicy holds a policy, in force or not, against some workloads. within says where those were looked for, if not everywhere.
+func MatchPolicy(p *v1alpha1.PlacementPolicy, snapshot *cluster.Snapshot, workloads []*cluster.Workload, within string) PolicyMatch {
+	selected := policy.Select(p, snapshot, workloads)
+	m := PolicyMatch{Workloads: selected.Workloads, Undecided: selected.Undecided, NotChecked: selected.Guesses}
+	namespaces, pods := cluster.Selector(p.Spec.NamespaceSelector), cluster.Selector(p.Spec.PodSelector)
+	known := knownNamespaces(snapshot, workloads)
+	for _, namespace := range known {
+		if namespaces.Matches(labels.Set(namespace.Labels)) && (p.Spec.IncludeSystemNamespaces || !policy.IsSystemNamespace(namespace.Name)) {
+			m.Namespaces = append(m.Namespaces, namespace.Name)
+		}
+	}
+	if len(selected.Undecided) > 0 {
+		m.NotChecked = append(m.NotChecked, gap.Missing("the policy selects by the labels of namespaces that are not in the input: %s",
+			strings.Join(selected.Undecided, ", ")))
+	}
+	switch {
+	case len(m.Workloads) > 0:
+	case len(known) == 0 && !snapshot.Live:
+		m.NoMatch = &NoMatch{Message: "The input has no workloads; add some with -f, or the cluster's with --live."}
+	case len(m.Namespaces) == 0 && snapshot.Lacks("", "namespaces"):
+		m.NoMatch = &NoMatch{Undecided: true, Message: "It may match some in the namespaces that could not be read."}
+	case len(selected.Undecided) > 0:
+		m.NoMatch = &NoMatch{
+			Undecided: true, Field: fieldNamespaceSelector,
+			Message: "It may match some once their Namespace objects are in the input; add those, or --live.",
+		}
+	case len(selected.Guesses) > 0:
+		m.NoMatch = &NoMatch{Undecided: true, Field: fieldPodSelector, Message: "It may match some by a label that their pods get when made."}
+	default:
+		m.NoMatch = whyNoMatch(namespaces, pods, known, m.Namespaces, workloads, within)
+	}
+	return m
+}
+
+func knownNamespaces(snapshot *cluster.Snapshot, workloads []*cluster.Workload) []*cluster.Namespace {
+	names := sets.KeySet(snapshot.Namespaces)
+	for _, w := range workloads {
+		names.Insert(w.Namespace)
+	}
+	var namespaces []*cluster.Namespace
+	for _, name := range sets.List(names) {
+		namespaces = append(namespaces, snapshot.Namespace(name))
+	}
+	return namespaces
 }
 
 type labelledObject struct {
@@ -135,4 +198,14 @@ func labelDistance(r *labels.Requirement, key, value string) (distance int, near
 		return ofKey + ofValue, true
 	}
 	return 2*typo + 1, ofValue == 0 && r.Operator() != selection.Exists
+}
+
+// NoteDryRuns names the policies that match a workload and still give it nothing.
+func (j *Judge) NoteDryRuns(w *cluster.Workload) []string {
+	var notes []string
+	for _, name := range j.Policies.DryRunsFor(j.Snapshot, w) {
+		notes = append(notes, fmt.Sprintf("Policy %s matches, but is a dry run and gives nothing. "+
+			"To see what it would give: kubectl tollgate explain placementpolicy/%[1]s", name))
+	}
+	return notes
 }

@@ -1,0 +1,113 @@
+package whatif
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/core/cluster"
+	"tollgate.dev/tollgate/internal/core/policy"
+	"tollgate.dev/tollgate/internal/plugin/engine/diagnosis"
+)
+
+// AppliedPolicy is how far an applied PlacementPolicy reaches.
+type AppliedPolicy struct {
+	Name   string `json:"name"`
+	DryRun bool   `json:"dryRun"`
+	// WasInForce is set if it replaces a policy that is no dry run, and Unchanged if it has the stored one's spec.
+	WasInForce bool `json:"wasInForce"`
+	Unchanged  bool `json:"unchanged"`
+	// Workloads and Pods count what it matches.
+	Workloads int `json:"workloads"`
+	Pods      int `json:"pods"`
+	// UndecidedIn names the namespaces in which it may match more, by labels that were not read.
+	UndecidedIn []string `json:"undecidedIn"`
+	// NoMatch is set if it matches nothing.
+	NoMatch *diagnosis.NoMatch `json:"noMatch,omitempty"`
+	// ChangesPlacement is set if something changes for a workload that it matches, or matched before.
+	ChangesPlacement bool `json:"changesPlacement"`
+}
+
+// Undecided reports whether the answer says nothing of a policy in force, since the input does not show whom it matches.
+func (p AppliedPolicy) Undecided() bool {
+	return !p.DryRun && !p.Unchanged && p.NoMatch != nil && p.NoMatch.Undecided
+}
+
+func (c *comparison) reviewPolicies() {
+	if len(c.appliedPolicies) == 0 {
+		return
+	}
+	changed := sets.New[cluster.Ref]()
+	for _, change := range c.outcome.PlacementChanges {
+		changed.Insert(change.Ref)
+	}
+	for _, pod := range c.outcome.Scheduled {
+		changed.Insert(pod.Workload)
+	}
+	var within string
+	if c.Incomplete() {
+		within = "that was read"
+	}
+	stored := index(c.before.Policies, policyRef)
+	for _, p := range c.appliedPolicies {
+		match := diagnosis.MatchPolicy(p, &c.Snapshot, c.model.Sources, within)
+		applied := AppliedPolicy{
+			Name: p.Name, DryRun: p.Spec.DryRun, Workloads: len(match.Workloads), UndecidedIn: match.Undecided, NoMatch: match.NoMatch,
+		}
+		for _, w := range match.Workloads {
+			applied.Pods += activePods(w)
+			isNew := c.before.workload(w.Ref) == nil
+			applied.ChangesPlacement = applied.ChangesPlacement || !p.Spec.DryRun && (changed.Has(w.Ref) || isNew && c.gives(p, w))
+		}
+		if was := stored[policyRef(p)]; was != nil {
+			applied.WasInForce, applied.Unchanged = !was.Spec.DryRun, equality.Semantic.DeepEqual(was.Spec, p.Spec)
+			if applied.WasInForce && !applied.ChangesPlacement {
+				matched := policy.Select(was, &c.before.Snapshot, c.before.model.Sources).Workloads
+				applied.ChangesPlacement = slices.ContainsFunc(matched, func(w *cluster.Workload) bool { return changed.Has(w.Ref) })
+			}
+		}
+		c.outcome.Policies = append(c.outcome.Policies, applied)
+	}
+}
+
+// gives reports whether the policy adds anything to the workload's next pod.
+func (c *comparison) gives(p *v1alpha1.PlacementPolicy, w *cluster.Workload) bool {
+	next := c.nextPod(w)
+	return slices.ContainsFunc(slices.Concat(next.Applied, next.Workload.Applied), func(source policy.Source) bool {
+		return source.Kind == policy.FromPolicy && source.Name == p.Name || slices.ContainsFunc(p.Spec.Import, source.ImportedBy)
+	})
+}
+
+// tryDryRuns previews the next step: the applied dry runs are put in force, in the cluster that this change leaves.
+func (c *comparison) tryDryRuns() error {
+	var inForce []*v1alpha1.PlacementPolicy
+	stored := index(c.before.Policies, policyRef)
+	for _, p := range c.appliedPolicies {
+		if !p.Spec.DryRun {
+			continue
+		}
+		turnedOff := new(*p)
+		turnedOff.Spec.DryRun = false
+		// Where only dryRun is turned on, the next step would just undo this one.
+		if was := stored[policyRef(p)]; was == nil || !equality.Semantic.DeepEqual(was.Spec, turnedOff.Spec) {
+			inForce = append(inForce, turnedOff)
+		}
+	}
+	if len(inForce) == 0 {
+		return nil
+	}
+	result := c.outcome.Result()
+	before := Cluster{Snapshot: result.Snapshot, Settings: result.Settings, Tollgate: result.Tollgate, Models: result.Models}
+	next, err := Compare(before, before.Apply(&cluster.Snapshot{Policies: inForce}))
+	if err != nil {
+		return err
+	}
+	next.Incomplete = next.Incomplete || before.Incomplete()
+	c.outcome.OnceInForce = next
+	c.note(next.NotChecked...)
+	return nil
+}
+
+func policyRef(p *v1alpha1.PlacementPolicy) cluster.Ref { return cluster.Ref{Name: p.Name} }
