@@ -27,7 +27,10 @@ gates:
   # Apply NodeGates. Off, the controller cannot write to nodes.
   enabled: true
 guards:
-  # Apply TaintGuards. Off, the controller cannot write admission policies.
+  # Apply TaintGuards.
+  enabled: true
+failClosed:
+  # Apply the failClosed of policies. With this and guards off, the controller cannot write admission policies.
   enabled: true
 relocation:
   # Apply Relocations. On, the controller may evict any pod that its budget lets go.

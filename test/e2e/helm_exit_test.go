@@ -49,6 +49,12 @@ func newBusyCluster(t *testing.T) (*busyCluster, func() string) {
 	create(t, newDaemonSet(c.pool.name, "agent", onWarm))
 	c.running = c.runningPods()
 
+	closed := &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: "closed"}, Spec: v1alpha1.PlacementPolicySpec{
+		PodSelector: selectApp("closed"), NodeSelector: c.pool.selector(), Enforce: true, FailClosed: true,
+	}}
+	must(t, env.client.Create(t.Context(), closed))
+	waitPolicyReady(t, closed.Name)
+
 	guard := newGuard(`{taints: [{key: exit.example.com/guarded}], action: Audit}`)
 	must(t, env.client.Create(t.Context(), guard))
 	waitFact(t, guard, "Ready", true, func() bool { return meta.IsStatusConditionTrue(guard.Status.Conditions, v1alpha1.ConditionReady) })
@@ -141,7 +147,7 @@ func TestHelmInstallsUpgradesAndLeavesNothing(t *testing.T) {
 		}
 	}
 	for feature, remedy := range map[string]string{
-		"gates": "kubectl delete nodegates --all", "guards": "kubectl delete taintguards --all",
+		"gates": "kubectl delete nodegates --all", "guards": "kubectl delete taintguards --all", "failClosed": "take failClosed out of it",
 	} {
 		refusal := c.apply("{"+feature+": {enabled: false}}", "--reuse-values")
 		if refusal.code == 0 || !strings.Contains(refusal.stderr, remedy) {

@@ -28,7 +28,8 @@ func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
 	const spot = `{includeSystemNamespaces: true, daemonSets: true, podSelector: {matchLabels: {spot: "yes"}},
 		tolerations: [{key: spot, operator: Exists}]}`
 	failing := fmt.Sprintf(`failurePolicy: Fail, failOpenNamespaces: [%s], policies: {spot: %s}`, cni, spot)
-	r.apply(`{wildcards: {enabled: false}, gates: {enabled: false}, guards: {enabled: false}, `+failing+"}").wantCode(t, 0)
+	r.apply(`{wildcards: {enabled: false}, gates: {enabled: false}, guards: {enabled: false}, failClosed: {enabled: false}, `+
+		failing+"}").wantCode(t, 0)
 	featureRights := []string{
 		"patch nodes", "list nodegates", "list taintguards", "create validatingadmissionpolicies",
 		"delete validatingadmissionpolicybindings",

@@ -45,3 +45,8 @@ such values in parentheses, as (.Values.a).b, and these two helpers repeat their
 {{- define "tollgate.nodeWebhooks" -}}
 {{ if dig "enabled" true (.Values.nodeWebhooks | default dict) }}true{{ end }}
 {{- end }}
+
+{{/* Empty when it is off. */}}
+{{- define "tollgate.failClosed" -}}
+{{ if dig "enabled" true (.Values.failClosed | default dict) }}true{{ end }}
+{{- end }}

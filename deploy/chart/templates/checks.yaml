@@ -8,13 +8,29 @@
   {{- end }}
 {{- end }}
 
+{{- if not (include "tollgate.failClosed" .) }}
+  {{- $specs := deepCopy (.Values.policies | default dict) }}
+  {{- if .Capabilities.APIVersions.Has "tollgate.dev/v1alpha1/PlacementPolicy" }}
+    {{- range (lookup "tollgate.dev/v1alpha1" "PlacementPolicy" "" "").items }}
+      {{- if .spec.failClosed }}
+        {{- $_ := set $specs .metadata.name .spec }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- range $name, $spec := $specs }}
+    {{- if ($spec).failClosed }}
+      {{- fail (printf "failClosed.enabled=false would leave PlacementPolicy %s with nothing to look after its admission policy; first take failClosed out of it" $name) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
 {{- if and .Values.knownKeys (not .Values.wildcards.enabled) }}
   {{- fail "knownKeys serve only wildcards; remove them, or set wildcards.enabled=true" }}
 {{- end }}
 
 {{- /* The rights and the webhooks follow these values, so the flags must not differ from them. */ -}}
 {{- $values := dict "--wildcards" "wildcards.enabled" "--gates" "gates.enabled" "--guards" "guards.enabled" "--external-certificate" "certManager.enabled" "--namespace" "helm's --namespace" }}
-{{- $values = merge $values (dict "--relocation" "relocation.enabled" "--node-webhooks" "nodeWebhooks.enabled" "--client-ca-file" "clientCertificate.ca" "--client-name" "clientCertificate.names") }}
+{{- $values = merge $values (dict "--fail-closed" "failClosed.enabled" "--relocation" "relocation.enabled" "--node-webhooks" "nodeWebhooks.enabled" "--client-ca-file" "clientCertificate.ca" "--client-name" "clientCertificate.names") }}
 {{- $values = merge $values (dict "--webhook-address" "ports.webhook" "--health-address" "ports.health" "--metrics-address" "ports.metrics") }}
 {{- range .Values.extraArgs }}
   {{- $flag := splitList "=" . | first }}

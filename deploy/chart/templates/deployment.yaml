@@ -69,6 +69,9 @@ spec:
         - --{{ $feature }}=false
         {{- end }}
         {{- end }}
+        {{- if not (include "tollgate.failClosed" .) }}
+        - --fail-closed=false
+        {{- end }}
         {{- if (.Values.relocation).enabled }}
         - --relocation
         {{- end }}

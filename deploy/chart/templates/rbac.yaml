@@ -77,7 +77,9 @@ rules:
 - apiGroups: [tollgate.dev]
   resources: [taintguards/status]
   verbs: [update]
-# The admission policies that are made from guards. RBAC cannot limit these to Tollgate's own.
+{{- end }}
+{{- if or .Values.guards.enabled (include "tollgate.failClosed" .) }}
+# The admission policies that are made from guards and from failClosed. RBAC cannot limit these to Tollgate's own.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
   verbs: [list, watch, create, update, delete]

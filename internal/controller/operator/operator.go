@@ -141,6 +141,7 @@ func runManager(ctx context.Context, o Options, api *apiServer, health *probes) 
 			Clock:   clock.RealClock{},
 
 			IgnoredAnnotations: o.IgnoredAnnotations,
+			FailClosed:         o.FailClosed,
 		}),
 	)
 	if err != nil {

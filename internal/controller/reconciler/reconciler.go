@@ -39,6 +39,8 @@ type Env struct {
 	Clock   clock.Clock
 	// IgnoredAnnotations are those that other webhooks may change when a pod is patched.
 	IgnoredAnnotations []string
+	// FailClosed is set when the controller may write the admission policies of failClosed.
+	FailClosed bool
 }
 
 // OnCacheChange is a source that fires after the cache has taken in a change of policies or keys, so that

@@ -24,7 +24,7 @@ type Verdict struct {
 // NewPod judges a pod that is being created. getNode is called only when the verdict depends on the node that
 // the pod names, and returns nil if there is none.
 func NewPod(policies *policy.Set, subject policy.Subject, getNode func(name string) (*corev1.Node, error)) (Verdict, error) {
-	v, name := Verdict{Decision: policies.Decide(subject)}, subject.Template.NodeName
+	v, name := Verdict{Decision: policies.Admit(subject)}, subject.Template.NodeName
 	if name == "" || subject.Role == cluster.Mirror || len(v.Confinement)+len(policies.Guards()) == 0 {
 		return v, nil
 	}

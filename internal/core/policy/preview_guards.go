@@ -25,6 +25,9 @@ func (s *Set) validate(p *Preview, snapshot *cluster.Snapshot, w *cluster.Worklo
 			p.Refusal, p.denial = v.Message, &v
 		}
 	}
+	if refusals := s.Refusals(subject); len(refusals) > 0 && p.Refusal == "" {
+		p.Refusal = refusals[0].Message
+	}
 	for _, g := range s.guards {
 		if g.Undecided(subject.GuardedPod()) {
 			p.notChecked(gap.Missing("namespace %s is not in the input, and TaintGuard %s allows pods by its labels", w.Namespace, g.Name))
