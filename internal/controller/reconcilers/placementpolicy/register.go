@@ -11,5 +11,5 @@ import (
 
 // Register adds the reconcilers to the manager.
 func Register(mgr manager.Manager, env reconciler.Env) error {
-	return errors.Join(policyStatus{env}.register(mgr), mgr.Add(&podCounts{Env: env, publisher: newPublisher(env)}))
+	return errors.Join(policyStatus{env, newFailClosed(env)}.register(mgr), mgr.Add(&podCounts{Env: env, publisher: newPublisher(env)}))
 }

@@ -2,13 +2,16 @@ package placementpolicy
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -19,10 +22,14 @@ import (
 )
 
 // policyStatus keeps each policy's Ready condition.
-type policyStatus struct{ reconciler.Env }
+type policyStatus struct {
+	reconciler.Env
+	failClosed failClosed
+}
 
 func (r policyStatus) register(mgr manager.Manager) error {
-	return builder.ControllerManagedBy(mgr).Named("policy-status").
+	return r.failClosed.watch(builder.ControllerManagedBy(mgr)).Named("policy-status").
+		WithOptions(controller.Options{RateLimiter: reconciler.RetryLimiter()}).
 		For(&v1alpha1.PlacementPolicy{}).
 		WatchesRawSource(r.OnCacheChange(func(ctx context.Context) []reconcile.Request {
 			return r.Requests(ctx, &v1alpha1.PlacementPolicyList{})
@@ -32,8 +39,10 @@ func (r policyStatus) register(mgr manager.Manager) error {
 
 func (r policyStatus) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	var p v1alpha1.PlacementPolicy
-	if err := r.Client.Get(ctx, request.NamespacedName, &p, client.UnsafeDisableDeepCopy); err != nil || !r.Cache.Knows(&p) {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	if err := r.Client.Get(ctx, request.NamespacedName, &p, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {
+		return reconcile.Result{}, r.failClosed.discard(ctx, request.Name)
+	} else if err != nil || !r.Cache.Knows(&p) {
+		return reconcile.Result{}, err
 	}
 	ready := metav1.Condition{
 		Type:               v1alpha1.ConditionReady,
@@ -54,14 +63,18 @@ func (r policyStatus) Reconcile(ctx context.Context, request reconcile.Request) 
 	if errs := r.Cache.Policies().Invalid(p.Name); errs != nil {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, v1alpha1.ReasonInvalid, "Not applied: "+errs[0].Error()
 	}
+	wait, failure := r.failClosed.sync(ctx, &p, &ready)
+	if wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
 	conditions := slices.Clone(p.Status.Conditions)
 	since := inForceSince(&p, !p.Spec.DryRun && r.Cache.Policies().Invalid(p.Name) == nil, r.Clock.Now())
 	if !meta.SetStatusCondition(&conditions, ready) && since.Equal(p.Status.InForceSince) {
-		return reconcile.Result{}, nil
+		return reconcile.Result{}, failure
 	}
 	changed := p.DeepCopy()
 	changed.Status.Conditions, changed.Status.InForceSince = conditions, since
-	return reconcile.Result{}, client.IgnoreNotFound(r.Client.Status().Patch(ctx, changed, client.MergeFrom(&p)))
+	return reconcile.Result{}, errors.Join(failure, client.IgnoreNotFound(r.Client.Status().Patch(ctx, changed, client.MergeFrom(&p))))
 }
 
 // inForceSince keeps the recorded time for as long as the generation stays. An edit leaves no time of its own.

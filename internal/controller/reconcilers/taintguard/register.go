@@ -2,8 +2,6 @@
 package taintguard
 
 import (
-	"time"
-
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"tollgate.dev/tollgate/internal/controller/reconciler"
@@ -11,5 +9,5 @@ import (
 
 // Register adds the reconcilers to the manager.
 func Register(mgr manager.Manager, env reconciler.Env) error {
-	return guardReconciler{env, map[string]time.Time{}}.register(mgr)
+	return guardReconciler{env, reconciler.NewAdmissionPolicies(env, "TaintGuard")}.register(mgr)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,33 +12,24 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
-	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/controller/reconciler"
 	"tollgate.dev/tollgate/internal/core/guard"
 	"tollgate.dev/tollgate/internal/core/policy"
 )
 
-const (
-	// policyLag is how long an API server usually takes to load a changed admission policy: it looks once a second.
-	policyLag  = 1500 * time.Millisecond
-	maxStopped = 20
-)
+const maxStopped = 20
 
 // guardReconciler keeps a ValidatingAdmissionPolicy and its binding for each guard, and the guard's status.
 type guardReconciler struct {
 	reconciler.Env
-	// written is when each guard's objects last changed. There is one worker.
-	written map[string]time.Time
+	generated *reconciler.AdmissionPolicies
 }
 
 func (r guardReconciler) register(mgr manager.Manager) error {
@@ -56,12 +46,10 @@ func (r guardReconciler) register(mgr manager.Manager) error {
 }
 
 func (r guardReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	admissionPolicy, binding := generatedFor(request.Name)
 	var object v1alpha1.TaintGuard
 	if err := r.Client.Get(ctx, request.NamespacedName, &object); apierrors.IsNotFound(err) {
 		// The garbage collector would do this too, but can take half a minute to learn of a new CRD.
-		delete(r.written, request.Name)
-		return reconcile.Result{}, errors.Join(r.discard(ctx, binding), r.discard(ctx, admissionPolicy))
+		return reconcile.Result{}, r.generated.Discard(ctx, guard.NamePrefix+request.Name)
 	} else if err != nil || object.DeletionTimestamp != nil {
 		return reconcile.Result{}, err
 	}
@@ -73,8 +61,8 @@ func (r guardReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 	}
 	g := policies.Guards()[i]
 
-	failure := r.compile(ctx, &object, g)
-	if wait := policyLag - r.Clock.Since(r.written[g.Name]); wait > 0 {
+	failure := r.generated.Ensure(ctx, &object, g.Policy(), g.Binding())
+	if wait := r.generated.Loading(guard.NamePrefix + g.Name); wait > 0 {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 	if apierrors.IsConflict(failure) {
@@ -106,56 +94,6 @@ func newStatus(object *v1alpha1.TaintGuard, stopped []string, failure error) v1a
 	status.StoppedDaemonSets, status.StoppedDaemonSetCount = stopped[:min(len(stopped), maxStopped)], int32(len(stopped))
 	meta.SetStatusCondition(&status.Conditions, ready)
 	return status
-}
-
-func generatedFor(guardName string) (*admissionv1.ValidatingAdmissionPolicy, *admissionv1.ValidatingAdmissionPolicyBinding) {
-	name := metav1.ObjectMeta{Name: guard.NamePrefix + guardName}
-	return &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: name}, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name}
-}
-
-// compile writes a guard's policy and binding. If its taints and its action change together, the order of the
-// two writes keeps a Deny binding from ever meeting taints that were only to be warned of.
-func (r guardReconciler) compile(ctx context.Context, owner *v1alpha1.TaintGuard, g *guard.Guard) error {
-	admissionPolicy, binding := generatedFor(g.Name)
-	ensurePolicy := func() error {
-		return r.ensure(ctx, owner, admissionPolicy, func() { admissionPolicy.Spec = g.Policy() })
-	}
-	ensureBinding := func() error { return r.ensure(ctx, owner, binding, func() { binding.Spec = g.Binding() }) }
-	first, second := ensurePolicy, ensureBinding
-	// A new binding always comes second, since an existing policy of that name could be somebody else's.
-	if g.Action != v1alpha1.GuardDeny && r.Client.Get(ctx, client.ObjectKeyFromObject(binding), binding) == nil {
-		first, second = ensureBinding, ensurePolicy
-	}
-	if err := first(); err != nil {
-		return err
-	}
-	return second()
-}
-
-// ensure creates or repairs one generated object. The cache holds only those with Tollgate's label, so
-// somebody else's object of the same name makes the creation fail, and is not overwritten.
-func (r guardReconciler) ensure(ctx context.Context, owner *v1alpha1.TaintGuard, object client.Object, setSpec func()) error {
-	result, err := controllerutil.CreateOrUpdate(ctx, r.Client, object, func() error {
-		setSpec()
-		object.SetLabels(labels.Merge(object.GetLabels(), cache.GeneratedLabels()))
-		object.SetOwnerReferences([]metav1.OwnerReference{{
-			APIVersion: v1alpha1.GroupVersion.String(), Kind: "TaintGuard", Name: owner.Name, UID: owner.UID, Controller: new(true),
-		}})
-		return nil
-	})
-	if result != controllerutil.OperationResultNone {
-		r.written[owner.Name] = r.Clock.Now()
-	}
-	return err
-}
-
-func (r guardReconciler) discard(ctx context.Context, object client.Object) error {
-	err := r.Client.Get(ctx, client.ObjectKeyFromObject(object), object)
-	// One that was orphaned on purpose stays.
-	if err == nil && metav1.GetControllerOf(object) != nil {
-		err = r.Client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
-	}
-	return client.IgnoreNotFound(err)
 }
 
 func (r guardReconciler) stoppedDaemonSets(ctx context.Context, policies *policy.Set, g *guard.Guard) ([]string, error) {
