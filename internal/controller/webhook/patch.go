@@ -85,6 +85,11 @@ func (p *patch) affinity(path string, have *corev1.Affinity, want corev1.Affinit
 		}
 		return
 	}
+	if have.NodeAffinity != nil && want == (corev1.Affinity{}) {
+		p.remove(path)
+	} else if have.NodeAffinity != nil && want.NodeAffinity == nil {
+		p.remove(path + "/nodeAffinity")
+	}
 	setChanged(p, path+"/nodeAffinity", have.NodeAffinity, want.NodeAffinity)
 	setChanged(p, path+"/podAffinity", have.PodAffinity, want.PodAffinity)
 	setChanged(p, path+"/podAntiAffinity", have.PodAntiAffinity, want.PodAntiAffinity)

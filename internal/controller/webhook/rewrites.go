@@ -70,8 +70,8 @@ func (r *rewrites) check(request *admissionv1.AdmissionRequest, now time.Time) (
 		return answer{}, nil
 	}
 	return refuse(http.StatusBadRequest, metav1.StatusReasonBadRequest, fmt.Sprintf(
-		"this write is repeated in a loop, since Tollgate changes the tolerations in its template and its writer changes them back; "+
-			"move a wildcard into the namespace's annotation %s, and spell out a DaemonSet's tolerations in the writer's own configuration",
+		"this write is repeated in a loop, since Tollgate changes the placement in its template and its writer changes it back; "+
+			"move a wildcard into the namespace's annotation %s, and spell out a DaemonSet's placement in the writer's own configuration",
 		v1alpha1.TolerationsAnnotation)), nil
 }
 

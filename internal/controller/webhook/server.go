@@ -115,7 +115,7 @@ func (s *Server) routes() http.Handler {
 		return h
 	}
 	mux.Handle("POST /pods", complete(handler{name: "pods", admit: s.admitPod, unreadable: s.unreadPod}))
-	mux.Handle("POST /workloads", complete(handler{name: "workloads", admit: s.admitWorkload}))
+	mux.Handle("POST /workloads", complete(handler{name: "workloads", admit: s.admitWorkload, unreadable: s.uncheckedWorkload}))
 	mux.Handle("POST /notices", complete(handler{name: "notices", admit: s.admitWithNotices}))
 	callers := newCallers()
 	mux.Handle("POST /replicas", callers.limit(complete(handler{name: "replicas", admit: s.admitReplica})))

@@ -67,7 +67,7 @@ func (p *podTemplate) patchTo(root string, t *cluster.Template) patch {
 	ops.affinity(root+"/spec/affinity", p.Spec.Affinity,
 		corev1.Affinity{NodeAffinity: t.NodeAffinity, PodAffinity: t.PodAffinity, PodAntiAffinity: t.AntiAffinity})
 	ops.entries(root+"/metadata/annotations", p.Metadata.Annotations, t.Annotations)
-	for _, key := range tolerationpatch.Written() {
+	for _, key := range records() {
 		_, have := p.Metadata.Annotations[key]
 		if _, want := t.Annotations[key]; have && !want {
 			ops.remove(entryPath(root+"/metadata/annotations", key))
@@ -75,6 +75,9 @@ func (p *podTemplate) patchTo(root string, t *cluster.Template) patch {
 	}
 	return ops
 }
+
+// records lists the annotations in which Tollgate notes what it did to a pod or a template.
+func records() []string { return append(tolerationpatch.Written(), v1alpha1.ConfinedAnnotation) }
 
 func hasNewPatchAnnotation(meta, oldMeta *objectMeta) bool {
 	text := meta.Annotations[v1alpha1.TouchAnnotation]

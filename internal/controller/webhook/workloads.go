@@ -59,10 +59,17 @@ func (w *workloadObject) template() (*workloadTemplate, error) {
 }
 
 // authored returns the whole template as its author wrote it.
-func (t *workloadTemplate) authored(placement cluster.Template) corev1.PodTemplateSpec {
+func (t *workloadTemplate) authored(placement cluster.Template, confined bool) corev1.PodTemplateSpec {
 	authored, whole := policy.Authored(placement), t.whole
+	if confined {
+		authored = policy.Unconfined(authored)
+		whole.Spec.NodeSelector = authored.NodeSelector
+		whole.Spec.Affinity = &corev1.Affinity{
+			NodeAffinity: authored.NodeAffinity, PodAffinity: authored.PodAffinity, PodAntiAffinity: authored.AntiAffinity,
+		}
+	}
 	whole.Spec.Tolerations, whole.Annotations = authored.Tolerations, maps.Clone(whole.Annotations)
-	for _, key := range tolerationpatch.Written() {
+	for _, key := range records() {
 		if _, kept := authored.Annotations[key]; !kept {
 			delete(whole.Annotations, key)
 		}
@@ -70,7 +77,7 @@ func (t *workloadTemplate) authored(placement cluster.Template) corev1.PodTempla
 	return whole
 }
 
-// admitWorkload expands the patterns in a workload's template, and gives a DaemonSet's its tolerations.
+// admitWorkload expands the patterns in a workload's template, and gives a DaemonSet's its tolerations and confinement.
 // It changes what is stored only when the author's own template changes, so it never causes a rollout.
 func (s *Server) admitWorkload(ctx context.Context, request *admissionv1.AdmissionRequest) (answer, error) {
 	object, old, err := decode[workloadObject](request)
@@ -102,7 +109,7 @@ func (s *Server) admitWorkload(ctx context.Context, request *admissionv1.Admissi
 		}
 	}
 	if err := errors.Join(requested.checkSize(), stored.checkSize()); err != nil {
-		return answer{}, fmt.Errorf("the pod template: %w", err)
+		return s.uncheckedWorkload(ctx, request, fmt.Errorf("the pod template: %w", err))
 	}
 	at := field.NewPath(path[0], path[1:]...)
 	if a := s.checkPatterns(&requested.podTemplate, &stored.podTemplate, at); a.refusal != nil {
@@ -111,18 +118,24 @@ func (s *Server) admitWorkload(ctx context.Context, request *admissionv1.Admissi
 	if a := checkOwner(&object.Metadata, &requested.podTemplate, at); a.refusal != nil {
 		return a, nil
 	}
-	a, result, err := s.placeTemplate(ctx, request, &object.Metadata, requested, stored)
-	if a.refusal != nil || err != nil {
-		return a, err
+	decide := func() (answer, error) {
+		a, result, err := s.placeTemplate(ctx, request, &object.Metadata, requested, stored)
+		if a.refusal != nil || err != nil {
+			return a, err
+		}
+		a.patch = requested.patchTo(root, &result)
+		removesInjected := old != nil && policy.HasInjected(new(stored.template())) && !policy.HasInjected(&result)
+		if removesInjected && object.Metadata.Annotations[v1alpha1.AllowRemovalAnnotation] != "true" {
+			// Without this, the chart's admission policy would take the write for one that Tollgate missed.
+			a.patch.entries("/metadata/annotations", object.Metadata.Annotations,
+				map[string]string{v1alpha1.AllowRemovalAnnotation: strconv.FormatInt(old.Metadata.Generation, 10)})
+		}
+		return a.withoutPatchAnnotation(&object.Metadata), nil
 	}
-	a.patch = requested.patchTo(root, &result)
-	removesInjected := old != nil && policy.HasInjected(new(stored.template())) && !policy.HasInjected(&result)
-	if removesInjected && object.Metadata.Annotations[v1alpha1.AllowRemovalAnnotation] != "true" {
-		// Without this, the chart's admission policy would take the write for one that Tollgate missed.
-		a.patch.entries("/metadata/annotations", object.Metadata.Annotations,
-			map[string]string{v1alpha1.AllowRemovalAnnotation: strconv.FormatInt(old.Metadata.Generation, 10)})
+	if requested.isLight() && stored.isLight() {
+		return decide()
 	}
-	return a.withoutPatchAnnotation(&object.Metadata), nil
+	return s.decideHeavyWorkload(ctx, request, decide)
 }
 
 // placeTemplate returns the template to store, and the answer without its patch.
@@ -139,7 +152,9 @@ func (s *Server) placeTemplate(
 		subject.Role, subject.DaemonSet = cluster.Daemon, request.Name
 	}
 	decision := s.Cache.Policies().Template(subject, &before)
-	want, have := requested.authored(subject.Template), stored.authored(before)
+	confined := subject.Role == cluster.Daemon &&
+		sent.Annotations[v1alpha1.ConfinedAnnotation]+before.Annotations[v1alpha1.ConfinedAnnotation] != ""
+	want, have := requested.authored(subject.Template, confined), stored.authored(before, confined)
 	sameAnnotation := want.Annotations[v1alpha1.TolerationsAnnotation] == have.Annotations[v1alpha1.TolerationsAnnotation]
 	sameSources := sameAnnotation && maps.Equal(want.Labels, have.Labels)
 	if sameSources || len(s.Cache.MissingSources(&before)) > 0 {
@@ -149,9 +164,9 @@ func (s *Server) placeTemplate(
 	a := s.answerWith(request, &decision, &requested.podTemplate, "")
 	a.warnings = append(a.warnings, s.gateCautions(&subject, &decision)...)
 
-	result := decision.Template
+	result, unchanged := decision.Template, isUpdate && equality.Semantic.DeepEqual(want, have)
 	switch {
-	case isUpdate && equality.Semantic.DeepEqual(want, have),
+	case unchanged,
 		// A Job's template is immutable but for a few fields.
 		isUpdate && request.Kind.Kind == cluster.KindJob && equality.Semantic.DeepEqual(want.Spec.Tolerations, have.Spec.Tolerations):
 		result = tolerationpatch.To(&before).Apply(sent)
@@ -159,6 +174,15 @@ func (s *Server) placeTemplate(
 	case isUpdate && !s.evictsWithout(subject, &result, stored) && s.isRollback(ctx, request, meta.UID, &requested.whole):
 		// With today's keys it would no longer match the pods that it is meant to keep.
 		result = sent
+	}
+	if subject.Role == cluster.Daemon && unchanged {
+		result = policy.KeepConfinement(result, &before)
+	} else if subject.Role == cluster.Daemon {
+		// A rollback is confined too, even to a template that is older than the policy.
+		var warnings []string
+		subject.Template = result
+		result, warnings = s.confine(ctx, request, subject, &before)
+		a.warnings = append(a.warnings, warnings...)
 	}
 	undone := isUpdate && equality.Semantic.DeepEqual(result.Tolerations, before.Tolerations) && len(requested.patchTo("", &result)) > 0
 	if undone && !ptr.Deref(request.DryRun, false) {

@@ -161,6 +161,9 @@ func (b *Builder) Add(object runtime.Object) {
 		b.policies[Ref{Name: o.Name}] = o
 	default:
 		if controller := NewController(object); controller != nil {
+			if earlier := b.controllers[controller.Ref]; earlier != nil && earlier.Admitted {
+				controller.Previous = earlier
+			}
 			b.controllers[controller.Ref] = controller
 		}
 	}

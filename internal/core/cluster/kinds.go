@@ -95,6 +95,7 @@ func NewController(object runtime.Object) *Workload {
 	case *appsv1.DaemonSet:
 		w := newController(KindDaemonSet, &o.ObjectMeta, &o.Spec.Template, nil)
 		w.Revision, w.Update = revisionOf(o, &o.Spec.Template), daemonSetUpdate(&o.Spec.UpdateStrategy)
+		w.Admitted = IsStored(o)
 		return w
 	case *batchv1.Job:
 		w := newJob(KindJob, &o.ObjectMeta, &o.Spec)

@@ -62,6 +62,10 @@ type Workload struct {
 	StandIn  *Pod
 	// Stored is set when the workload is itself a stored pod.
 	Stored bool
+	// Admitted is set for a DaemonSet that comes from an API server. Previous is the stored DaemonSet over which this one
+	// is applied, if any. A policy confines only one that is new or changed.
+	Admitted bool
+	Previous *Workload
 	// Pods and Parts (ReplicaSets, Jobs) are filled by Snapshot.Workloads.
 	Pods  []*Pod
 	Parts []Ref

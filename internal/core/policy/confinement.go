@@ -17,6 +17,8 @@ type Confinement []demand
 
 type demand struct {
 	source   Source
+	selector map[string]string
+	terms    []corev1.NodeSelectorTerm
 	required nodeaffinity.RequiredNodeAffinity
 }
 
@@ -29,7 +31,8 @@ func confinement(enforced []*layer) Confinement {
 		decided = slices.AppendSeq(decided, maps.Keys(selector))
 		if len(selector) > 0 || len(requiredTerms(l.nodeAffinity)) > 0 {
 			demands = append(demands, demand{
-				l.source, nodeaffinity.NewRequiredNodeAffinity(selector, &corev1.Affinity{NodeAffinity: l.nodeAffinity}),
+				l.source, selector, requiredTerms(l.nodeAffinity),
+				nodeaffinity.NewRequiredNodeAffinity(selector, &corev1.Affinity{NodeAffinity: l.nodeAffinity}),
 			})
 		}
 	}

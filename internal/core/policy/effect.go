@@ -211,6 +211,9 @@ func (t *trace) affinity() Item {
 	if l := t.dropper(func(l *layer) bool { return l.dropsAffinity }); l != nil {
 		return item.overridden(l.source, "NULL")
 	}
+	if t.subject.Role == cluster.Daemon && len(requiredTerms(item.NodeAffinity)) == 0 {
+		return item.skipped(Escape{Confines: true}.Why())
+	}
 	return item.skipped("with the stronger sources' terms it makes too many alternatives")
 }
 
@@ -224,7 +227,12 @@ func (t *trace) imported(name v1alpha1.Import) Item {
 
 // hasNode says why a selector could only strand the pod, or returns "".
 func (t *trace) hasNode() string {
+	i := slices.IndexFunc(t.preview.Escapes, func(e Escape) bool { return e.Policy == t.policy.source })
 	switch {
+	case i >= 0:
+		return t.preview.Escapes[i].Why()
+	case t.subject.Role == cluster.Daemon && t.policy.confinesDaemonSets:
+		return ""
 	case t.subject.Role == cluster.Daemon:
 		return "a DaemonSet chooses its own nodes"
 	case t.subject.Template.NodeName != "":

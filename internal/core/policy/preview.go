@@ -20,6 +20,8 @@ type Preview struct {
 	Workload Decision
 	// LeftOut holds the tolerations that a DaemonSet does not get, since their source does not reach its template.
 	LeftOut []Toleration
+	// Escapes holds the enforced policies whose selector or affinity a DaemonSet's template lacks.
+	Escapes []Escape
 	// Refusal is why the API server would refuse the pod, or "".
 	Refusal string
 	// RefusesNodeName is set when the Refusal is an enforced policy's objection to the node that the pod names.
@@ -56,6 +58,10 @@ func (s *Set) admit(p Preview, snapshot *cluster.Snapshot, w *cluster.Workload) 
 	p.Workload = Decision{Template: w.Template}
 	if s.placesTemplate(w) {
 		p.Workload = s.Template(subject, &w.Template)
+	}
+	var overridden []Override
+	if subject.Role == cluster.Daemon {
+		overridden = s.confine(&p, subject, w)
 	}
 	subject.Template = p.Workload.Template
 	subject.Template.Labels = nextPodLabels(snapshot, w)
@@ -108,7 +114,8 @@ func (s *Set) admit(p Preview, snapshot *cluster.Snapshot, w *cluster.Workload) 
 	}
 	s.validate(&p, snapshot, w, subject)
 	if subject.Role == cluster.Daemon {
-		p.LeftOut = s.leftOut(subject, s.keys)
+		p.LeftOut, p.Overridden = s.leftOut(subject, s.keys), append(p.Overridden, overridden...)
+		s.creditConfinement(&p, subject)
 	}
 	if len(p.Expansions) > 0 {
 		p.notChecked(snapshot.KeysUnseen...)

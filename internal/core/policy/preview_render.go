@@ -12,6 +12,11 @@ import (
 // Render returns the template to write into a manifest, so that a cluster without Tollgate makes the
 // pods that one with it would. What Kubernetes adds by itself is left for it to add.
 func (s *Set) Render(snapshot *cluster.Snapshot, w *cluster.Workload) Preview {
+	if w.Role() == cluster.Daemon {
+		// Its manifest is for making it again, so it is confined even if the stored one is not.
+		w = new(*w)
+		w.Admitted, w.Previous, w.Pods = false, nil, nil
+	}
 	p := s.admit(Preview{}, snapshot, w)
 	if isPastAdmission(w) {
 		// Its manifest is for making it again.

@@ -212,5 +212,5 @@ func Concrete(t cluster.Template) cluster.Template {
 	if slices.ContainsFunc(t.Tolerations, wildcard.IsMarker) {
 		t.Tolerations = slices.DeleteFunc(slices.Clone(t.Tolerations), wildcard.IsMarker)
 	}
-	return t.WithoutAnnotations(v1alpha1.WildcardsAnnotation, v1alpha1.InjectedAnnotation)
+	return t.WithoutAnnotations(v1alpha1.WildcardsAnnotation, v1alpha1.InjectedAnnotation, v1alpha1.ConfinedAnnotation)
 }

@@ -57,6 +57,7 @@ func (n *NextPod) MayUse(node *schedule.Node) bool {
 func (c *Cluster) Readmit() {
 	for _, d := range c.DaemonSets {
 		c.daemonSetChanged(d, c.NextPod(d))
+		d.Workload = storedAs(d.Workload, d.Workload, c.NextPod(d))
 	}
 	c.Policies = policy.SetOf(&c.Snapshot, c.Settings)
 	clear(c.shared)

@@ -28,6 +28,12 @@ func Change(before *Cluster, after *cluster.Snapshot, options Options) *Cluster 
 		sources = func() []*cluster.Workload { return before.Sources }
 	}
 	c := index(&both, options, sources)
+	rulesChanged := c.RulesDiffer(before)
+	for _, d := range c.DaemonSets {
+		if was := before.workloads[d.Ref]; was != nil && (d.Resources != was.Resources || rulesChanged) {
+			d.Workload, d.next = storedAs(d.Workload, was.Workload, before.NextPod(was)), nil
+		}
+	}
 	c.begin()
 	if len(deleted) > 0 {
 		c.Snapshot.Nodes = after.Nodes
@@ -46,7 +52,6 @@ func Change(before *Cluster, after *cluster.Snapshot, options Options) *Cluster 
 			c.store(n, c.keepConditionTaints(n, was.Node, n.Object()), "")
 		}
 	}
-	rulesChanged := c.RulesDiffer(before)
 	for _, source := range c.Sources {
 		w, was := c.workloads[source.Ref], before.workloads[source.Ref]
 		if was != nil {
@@ -148,6 +153,7 @@ func (c *Cluster) UpdateWorkload(w *Workload, source *cluster.Workload) {
 	was := w.Workload
 	if w.Role() == cluster.Daemon {
 		c.daemonSetChanged(w, c.NextPod(w))
+		source = storedAs(source, was, c.NextPod(w))
 	}
 	w.Workload, w.next = source, nil
 	c.workloadChanged(w, was)
@@ -204,9 +210,14 @@ func (c *Cluster) rollsOut(w *Workload, was *cluster.Workload) bool {
 }
 
 // Edited reports whether the workload's own template was changed.
-func Edited(w, was *cluster.Workload) bool {
-	// A controller that was left alone still shares its parts with the one before.
-	return w.Resources != was.Resources && (w.Revision.Replaces(was.Revision) || !sameTemplate(w.Template, was.Template))
+func Edited(w, was *cluster.Workload) bool { return policy.Edited(w, was) }
+
+// storedAs returns a DaemonSet that is applied over another, whose template is stored as in next.
+func storedAs(w, was *cluster.Workload, next *NextPod) *cluster.Workload {
+	w, previous := new(*w), new(*was)
+	previous.Template, previous.Previous = policy.KeepConfinement(was.Template, &next.Workload.Template), nil
+	w.Previous = previous
+	return w
 }
 
 // Differs reports whether two pods may have other nodes to choose from.
@@ -219,13 +230,4 @@ func (n *NextPod) Differs(other *NextPod) bool {
 func SameNodes(a, b *cluster.Template) bool {
 	return a.NodeName == b.NodeName && maps.Equal(a.NodeSelector, b.NodeSelector) &&
 		equality.Semantic.DeepEqual(a.Tolerations, b.Tolerations) && equality.Semantic.DeepEqual(a.NodeAffinity, b.NodeAffinity)
-}
-
-// sameTemplate leaves out the fields that an API server fills in, which a manifest lacks.
-func sameTemplate(a, b cluster.Template) bool {
-	a, b = policy.Authored(a), policy.Authored(b)
-	equal := equality.Semantic.DeepEqual
-	return SameNodes(&a, &b) && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
-		a.RuntimeClassName == b.RuntimeClassName && len(a.HostPorts) == len(b.HostPorts) && equal(a.Requests, b.Requests) &&
-		equal(a.PodAffinity, b.PodAffinity) && equal(a.AntiAffinity, b.AntiAffinity) && equal(a.TopologySpread, b.TopologySpread)
 }

@@ -18,7 +18,7 @@ var (
 	placementAnnotations = []string{v1alpha1.TolerationsAnnotation, v1alpha1.NodeSelectorAnnotation, v1alpha1.NodeAffinityAnnotation}
 	// otherAnnotations are Tollgate's records, or may stand anywhere.
 	otherAnnotations = []string{
-		v1alpha1.LintIgnoreAnnotation, v1alpha1.AppliedAnnotation, v1alpha1.WildcardsAnnotation,
+		v1alpha1.LintIgnoreAnnotation, v1alpha1.AppliedAnnotation, v1alpha1.WildcardsAnnotation, v1alpha1.ConfinedAnnotation,
 		v1alpha1.InjectedAnnotation, v1alpha1.TouchAnnotation, v1alpha1.RelocatingAnnotation, v1alpha1.BackOffAnnotation,
 	}
 	// podKeys are the label and the annotations that act on pods.

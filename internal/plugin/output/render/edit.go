@@ -32,8 +32,10 @@ func writeTemplate(object json.RawMessage, templatePath []string, before, after 
 	}
 	writeAffinity(!same(before.PodAffinity, after.PodAffinity), setIf(after.PodAffinity != nil, after.PodAffinity), "podAffinity")
 	writeAffinity(!same(before.AntiAffinity, after.AntiAffinity), setIf(after.AntiAffinity != nil, after.AntiAffinity), "podAntiAffinity")
-	writeAffinity(!same(before.NodeAffinity, after.NodeAffinity), set(after.NodeAffinity), "nodeAffinity")
-	for _, key := range []string{v1alpha1.AppliedAnnotation, v1alpha1.WildcardsAnnotation, v1alpha1.InjectedAnnotation} {
+	writeAffinity(!same(before.NodeAffinity, after.NodeAffinity), setIf(after.NodeAffinity != nil, after.NodeAffinity), "nodeAffinity")
+	for _, key := range []string{
+		v1alpha1.AppliedAnnotation, v1alpha1.WildcardsAnnotation, v1alpha1.InjectedAnnotation, v1alpha1.ConfinedAnnotation,
+	} {
 		_, had := before.Annotations[key]
 		value, has := after.Annotations[key]
 		write(has && value != before.Annotations[key], set(value), "metadata", "annotations", key)

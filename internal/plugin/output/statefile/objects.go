@@ -194,6 +194,19 @@ func controllerPatches(was, now *cluster.Workload) []patch {
 	kinds := cluster.WorkloadKinds()
 	kind := kinds[slices.IndexFunc(kinds, func(k cluster.WorkloadKind) bool { return k.Kind == now.Kind })]
 	patches := templatePatches(kind.TemplatePath, &was.Template, &now.Template)
+	if now.Role() == cluster.Daemon {
+		// A merge would keep what a policy no longer gives, so each field is removed first.
+		replace := func(value any, path ...string) {
+			path = slices.Concat(kind.TemplatePath, []string{"spec"}, path)
+			patches = append(patches, at(nil, path...), at(value, path...))
+		}
+		if !maps.Equal(was.Template.NodeSelector, now.Template.NodeSelector) {
+			replace(now.Template.NodeSelector, "nodeSelector")
+		}
+		if !equality.Semantic.DeepEqual(was.Template.NodeAffinity, now.Template.NodeAffinity) {
+			replace(now.Template.NodeAffinity, "affinity", "nodeAffinity")
+		}
+	}
 	// The one replica of a workload that is scaled from zero is only there to be judged.
 	if was.Replicas != now.Replicas && !now.OnDemand {
 		patches = append(patches, at(now.Replicas, "spec", "replicas"))
@@ -226,7 +239,7 @@ func annotationPatches(path []string, was, now map[string]string) []patch {
 	changes := patch{}
 	for _, key := range []string{
 		v1alpha1.TolerationsAnnotation, v1alpha1.NodeSelectorAnnotation,
-		v1alpha1.AppliedAnnotation, v1alpha1.WildcardsAnnotation, v1alpha1.InjectedAnnotation,
+		v1alpha1.AppliedAnnotation, v1alpha1.WildcardsAnnotation, v1alpha1.InjectedAnnotation, v1alpha1.ConfinedAnnotation,
 	} {
 		old, had := was[key]
 		if value, has := now[key]; has && value != old {

@@ -8,6 +8,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	corev1 "k8s.io/api/core/v1"
 
+	"tollgate.dev/tollgate/internal/core/admission"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/deadlock"
 	"tollgate.dev/tollgate/internal/core/schedule"
@@ -20,6 +21,9 @@ func coverage(p *pass, w *workload) {
 	if w.check == nil || w.check.Daemon == nil {
 		return
 	}
+	// A node that an enforced policy keeps it off is not one to tolerate.
+	inside := p.asConfined(w)
+	meantFor := func(nodes []*schedule.Node) []*schedule.Node { return inside.meantFor(w.meantFor(nodes)) }
 	var taints, pools []string
 	onlyControlPlane := true
 	keepsOff := func(t *corev1.Taint) bool {
@@ -36,14 +40,14 @@ func coverage(p *pass, w *workload) {
 		if !keepsOff(&group.Taint) {
 			continue
 		}
-		for _, node := range w.meantFor(group.nodes) {
+		for _, node := range meantFor(group.nodes) {
 			missed[node] = true
 			blame(&group.Taint)
 		}
 	}
 	for _, pool := range p.Snapshot.Pools() {
 		for _, t := range pool.Taints {
-			if keepsOff(&t) && isLasting(p.Snapshot, t) && w.selectsPool(pool) {
+			if keepsOff(&t) && isLasting(p.Snapshot, t) && w.selectsPool(pool) && inside.selectsPool(pool) {
 				pools = append(pools, pool.String())
 				blame(&t)
 			}
@@ -54,7 +58,7 @@ func coverage(p *pass, w *workload) {
 	}
 	var harm []string
 	if len(missed) > 0 {
-		all := len(w.meantFor(p.nodes.state.Nodes()))
+		all := len(meantFor(p.nodes.state.Nodes()))
 		harm = append(harm, fmt.Sprintf("covers %d of %d nodes that it selects", all-len(missed), all))
 	}
 	if len(pools) > 0 {
@@ -67,6 +71,49 @@ func coverage(p *pass, w *workload) {
 	if onlyControlPlane {
 		// A DaemonSet that keeps off the control plane usually means to.
 		f.Severity = Info
+	}
+}
+
+// asConfined returns a DaemonSet as it would be if every enforced policy held for it.
+func (p *pass) asConfined(w *workload) *workload {
+	if len(w.preview.Escapes) == 0 || w.preview.Escapes[0].Gate != nil {
+		return w
+	}
+	pod, daemon := *w.check.Template, *w.check.Daemon
+	for _, e := range w.preview.Escapes {
+		pod, daemon = e.Confine(pod), e.Confine(daemon)
+	}
+	confined := new(*w)
+	confined.check = p.nodes.state.Check(schedule.Candidate{Kind: w.Kind, Namespace: w.Namespace, Template: &pod, Daemon: &daemon})
+	return confined
+}
+
+func escapesPolicy(p *pass, w *workload) {
+	for _, e := range w.preview.Escapes {
+		hosts := map[string]bool{}
+		for _, pod := range w.Pods {
+			hosts[pod.Node] = true
+		}
+		var outside []string
+		for _, node := range p.nodes.state.Nodes() {
+			if e.Outside(node.Node) && (hosts[node.Name] || !w.Inferred && w.check != nil && w.check.Eligible(node)) {
+				outside = append(outside, node.Name)
+			}
+		}
+		// A DaemonSet's pod does not have its template's affinity, so only its node tells.
+		if w.Inferred && len(outside) == 0 {
+			continue
+		}
+		harm, remedy := "", "set confineDaemonSets: true in the policy, or give the template the policy's selector and affinity"
+		if len(outside) > 0 {
+			harm = " and runs on " + firstFew(outside) + ", outside it"
+		}
+		if e.Gate != nil {
+			remedy = e.Why() + "; move it to a namespace that the policy does not select"
+		} else if e.Confines {
+			remedy = "its next change confines it and deletes its pods outside; to do that now: " + admission.ConfineCommand(w.Ref)
+		}
+		p.report(w.subject, w.root+"spec", "escapes %s%s; %s", e.Policy, harm, remedy).About = []string{e.Policy.Name}
 	}
 }
 

@@ -29,6 +29,8 @@ func placementRules() []Rule {
 			Summary: "A DaemonSet selects no node."},
 		{Name: daemonSetCoverage, Severity: Warning, NeedsNodes: true, workload: coverage,
 			Summary: "Taints keep a DaemonSet off nodes or pools that it selects."},
+		{Name: "daemonset-escapes-policy", Severity: Warning, workload: escapesPolicy,
+			Summary: "A DaemonSet is not held to the selector or affinity of an enforced policy."},
 		{Name: "daemonset-overreach", Severity: Warning, NeedsNodes: true, workload: overreach,
 			Summary: "A DaemonSet makes pods for nodes that can never run them."},
 		{Name: "tolerated-not-selected", Severity: Warning, NeedsNodes: true, workload: notSelected,
