@@ -64,7 +64,7 @@ groups:
     for: 15m
     labels: {severity: warning}
     annotations:
-      summary: "{{ $value }} pods lack placement that they would get if they were created now."
+      summary: "{{ $value }} pods lack their placement, because the webhook did not answer when they were created."
       description: kubectl tollgate status -A lists them, with the commands that replace them.
   - alert: TollgatePodPatchesFailing
     expr: sum(increase(tollgate_pod_patch_failures_total[10m])) > 0

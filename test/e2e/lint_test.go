@@ -71,9 +71,9 @@ func TestLintAgreesWithTheAPIServerOnTolerations(t *testing.T) {
 
 func TestLintAndStatusFindPodsAdmittedWhileTheWebhookWasDown(t *testing.T) {
 	namespace := newNamespace(t)
-	applyPolicy(t, namespace, v1alpha1.PlacementPolicySpec{
+	outliveSecond(applyPolicy(t, namespace, v1alpha1.PlacementPolicySpec{
 		NamespaceSelector: selectNamespace(namespace), NodeSelector: map[string]string{"pool": namespace},
-	})
+	}))
 	exists := func(*corev1.Pod) error { return nil }
 	killController(t)
 	web := create(t, newDeployment(namespace, "web", 2))

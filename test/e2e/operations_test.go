@@ -135,41 +135,42 @@ func TestOperationsPageHasEveryFlagAndAlert(t *testing.T) {
 	}
 }
 
+func waitMissedPods(t *testing.T, notApplied, policyNewer int) {
+	t.Helper()
+	want := []string{fmt.Sprint(`"not_applied"} `, notApplied), fmt.Sprint(`"policy_newer"} `, policyNewer), `"unknown"} 0`}
+	eventually(t, "the missed pods to be counted", func() error {
+		if got := captured(`(?m)^tollgate_missed_pods\{cause=(.*)`, scrapeController(t)); !slices.Equal(got, want) {
+			return fmt.Errorf("got %q, want %q", got, want)
+		}
+		return nil
+	})
+}
+
 func TestMissedPodsAreCountedUntilTheyAreReplaced(t *testing.T) {
 	namespace := newNamespace(t)
 	node := newNode(uniqueName("node"), withNodeLabel("pool", "spot"))
 	addNodes(t, node)
-	waitCounts := func(notApplied, policyNewer int) {
-		t.Helper()
-		want := []string{fmt.Sprint(`"not_applied"} `, notApplied), fmt.Sprint(`"policy_newer"} `, policyNewer)}
-		eventually(t, "the missed pods to be counted", func() error {
-			if got := captured(`(?m)^tollgate_missed_pods\{cause=(.*)`, scrapeController(t)); !slices.Equal(got, want) {
-				return fmt.Errorf("got %q, want %q", got, want)
-			}
-			return nil
-		})
-	}
-	older := create(t, newPod(namespace, "older"))
-	outliveSecond(older)
+	create(t, newPod(namespace, "older"))
 	policyFor(t, namespace, namespace, `{nodeSelector: {pool: spot}}`)
 	create(t, newPod(namespace, "placed"))
 	// It is owed no selector.
 	create(t, newPod(namespace, "pinned", func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = node.Name }))
 
+	outliveSecond(waitPolicyReady(t, namespace))
 	killController(t)
 	missed := create(t, newPod(namespace, "missed"))
 	create(t, newDeployment(namespace, "web", 2))
 	waitPods(t, namespace, "web", 2, podReady)
 	waitPod(t, missed, podReady)
 	restartController(t)
-	waitCounts(3, 1)
+	waitMissedPods(t, 3, 1)
 	if note := waitEvent(t, missed, "PlacementMissed"); !strings.Contains(note, "policy "+namespace) {
 		t.Errorf("the event does not name the policy: %s", note)
 	}
 
 	kubectl(t, "", "rollout", "restart", "deployment/web", "--namespace", namespace).wantCode(t, 0)
 	remove(t, missed)
-	waitCounts(0, 1)
+	waitMissedPods(t, 0, 1)
 }
 
 func TestLogsAreStructured(t *testing.T) {
