@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +21,7 @@ func (w *world) closedPolicies() (specs []v1alpha1.PlacementPolicySpec) {
 	for i := range 10 {
 		spec := w.policy()
 		spec.NodeSelector, spec.Enforce, spec.FailClosed, spec.DryRun = w.labels(nil, 45), i != 0, i > 2, i == 3
+		spec.ConfineDaemonSets = spec.Enforce && w.chance(60)
 		specs = append(specs, spec)
 	}
 	return specs
@@ -108,6 +110,12 @@ func (w *world) spoil(placed *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
+func daemonSetLike(pod *corev1.Pod) *appsv1.DaemonSet {
+	return newDaemonSet(pod.Namespace, pod.Name, func(template *corev1.PodTemplateSpec) {
+		template.Labels, template.Spec = maps.Clone(pod.Labels), *pod.Spec.DeepCopy()
+	})
+}
+
 func TestFailClosedRefusesNothingPlacedAndEqualsTheAPIServer(t *testing.T) {
 	w, seen := newWorld(t, 1700), sample{}
 	for range 3 {
@@ -142,34 +150,44 @@ func TestFailClosedRefusesNothingPlacedAndEqualsTheAPIServer(t *testing.T) {
 		}
 		written = append(written, pod)
 	}
-	asked := largestPods(large, largest)
-	for _, pod := range written {
+	asked, templates := largestPods(large, largest), []*corev1.Pod{}
+	for i, pod := range written {
 		// This fails the test if a pod is refused while Tollgate is up.
 		admitted, _ := dryRun(t, pod)
 		placed := pod.DeepCopy()
 		placed.Spec.NodeSelector, placed.Spec.Affinity = admitted.Spec.NodeSelector, admitted.Spec.Affinity
 		asked = append(asked, pod, placed, w.spoil(placed), w.spoil(placed))
+		if i%2 == 0 && slices.Contains(w.namespaces, pod.Namespace) {
+			confined, _ := dryRun(t, daemonSetLike(pod))
+			placed = pod.DeepCopy()
+			placed.Spec.NodeSelector, placed.Spec.Affinity = confined.Spec.Template.Spec.NodeSelector, confined.Spec.Template.Spec.Affinity
+			templates = append(templates, pod, placed, w.spoil(placed))
+		}
 	}
 
 	killController(t)
 	set := policy.NewSet(policies, clusterSettings())
-	for _, pod := range asked {
-		refusals := set.Refusals(policy.Subject{Namespace: namespaces[pod.Namespace], Template: cluster.NewTemplate(&pod.ObjectMeta, &pod.Spec)})
-		err := env.client.Create(t.Context(), pod.DeepCopy(), client.DryRunAll)
+	for n, pod := range slices.Concat(asked, templates) {
+		object, judge := client.Object(pod.DeepCopy()), set.Refusals
+		if n >= len(asked) {
+			object, judge = daemonSetLike(pod), set.DaemonSetRefusals
+		}
+		refusals := judge(policy.Subject{Namespace: namespaces[pod.Namespace], Template: cluster.NewTemplate(&pod.ObjectMeta, &pod.Spec)})
+		err := env.client.Create(t.Context(), object, client.DryRunAll)
 		i := slices.IndexFunc(refusals, func(r policy.Refusal) bool { return err != nil && strings.HasSuffix(err.Error(), r.Message) })
 		switch {
 		case err == nil && len(refusals) == 0:
 			seen["admitted"]++
 		case i < 0:
-			t.Fatalf("the API server answered %.900v, want one of %q, for\n%.3000s", err, refusals, asYAML(t, pod))
+			t.Fatalf("the API server answered %.900v, want one of %q, for\n%.3000s", err, refusals, asYAML(t, object))
 		}
-		for _, cause := range []string{"node selector", "its node affinity", "cannot check"} {
+		for _, cause := range []string{"node selector", "its node affinity", "cannot check", "this DaemonSet"} {
 			if i >= 0 && strings.Contains(refusals[i].Message, cause) {
 				seen[cause]++
 			}
 		}
 	}
-	seen.wantEach(t, "admitted", "node selector", "its node affinity", "cannot check")
+	seen.wantEach(t, "admitted", "node selector", "its node affinity", "cannot check", "this DaemonSet")
 
 	// Policies that were deleted while Tollgate was down are lifted too.
 	for _, p := range policies {

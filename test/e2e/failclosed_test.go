@@ -19,7 +19,8 @@ import (
 )
 
 func generatedForPolicy(name string) (*admissionv1.ValidatingAdmissionPolicy, *admissionv1.ValidatingAdmissionPolicyBinding) {
-	meta := metav1.ObjectMeta{Name: policy.AdmissionPolicyName(name)}
+	forPods, _ := policy.AdmissionPolicyNames(name)
+	meta := metav1.ObjectMeta{Name: forPods}
 	return &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta}, &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta}
 }
 
@@ -54,6 +55,7 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 	}
 	held := withLabel("held", tenant.namespace)
 	elder := create(t, newPod(tenant.namespace, "elder", held, gated))
+	oldAgent := create(t, newDaemonSet(tenant.namespace, "old-agent", held, withNodeSelector(map[string]string{"pool": "none"})))
 	// The longest name that a policy can have.
 	name := tenant.namespace + strings.Repeat("x", 253-len(tenant.namespace))
 	hasOS := labelExists(corev1.LabelOSStable)
@@ -63,7 +65,7 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 		}},
 		PodSelector:  &metav1.LabelSelector{MatchLabels: map[string]string{"held": tenant.namespace}},
 		NodeSelector: pool, NodeAffinity: requiredAffinity(hasOS),
-		Enforce: true, FailClosed: true, IncludeSystemNamespaces: true,
+		Enforce: true, FailClosed: true, IncludeSystemNamespaces: true, ConfineDaemonSets: true,
 	}
 	stored := applyPolicy(t, name, spec)
 	rule, binding := generatedForPolicy(name)
@@ -82,6 +84,8 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 	if named.Spec.NodeSelector["pool"] != tenant.namespace {
 		t.Errorf("a pod that names its node has the selector %v", named.Spec.NodeSelector)
 	}
+	agent := newDaemonSet(tenant.namespace, "agent", held)
+	must(t, tenant.Create(t.Context(), agent))
 	hollow := newPod(tenant.namespace, "hollow", held, gated, withRequiredTerms(corev1.NodeSelectorTerm{}))
 	must(t, tenant.Create(t.Context(), hollow))
 	fill := func(pod *corev1.Pod, term corev1.NodeSelectorTerm) error {
@@ -109,7 +113,15 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 	}
 	wantForbidden(t, "a second term", try(tenant, tenant.namespace, held, withNodeSelector(pool), withRequiredTerms(hasOS, labelExists("x"))),
 		"requires its node affinity, which this pod lacks")
-	// Updates are not judged, since Kubernetes refuses the one that could widen a pod's choice of nodes.
+	edit := func(ds *appsv1.DaemonSet, option podOption) error {
+		edited := ds.DeepCopy()
+		option(&edited.Spec.Template)
+		return tenant.Patch(t.Context(), edited, client.MergeFrom(ds), client.DryRunAll)
+	}
+	const unconfined = "which this DaemonSet lacks"
+	wantForbidden(t, "a new DaemonSet", tenant.Create(t.Context(), newDaemonSet(tenant.namespace, "new-agent", held)), unconfined)
+	wantForbidden(t, "a DaemonSet that drops the selector", edit(agent, withNodeSelector(nil)), unconfined)
+	// Updates of pods are not judged, since Kubernetes refuses the one that could widen a pod's choice of nodes.
 	if err := fill(hollow, labelExists("x")); !apierrors.IsInvalid(err) {
 		t.Errorf("filling an empty term: got %v, want it to be invalid", err)
 	}
@@ -127,6 +139,7 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 		"a system pod":              try(env.client, metav1.NamespaceSystem, held),
 		"Tollgate's own pod":        try(env.client, sandbox.Namespace, held, restricted),
 		"a DaemonSet's pod":         daemonSets.Create(t.Context(), ownedByDaemonSet(newPod(tenant.namespace, "agent", held)), client.DryRunAll),
+		"an older DaemonSet's edit": edit(oldAgent, withAnnotation("edited", "yes")),
 		"a mirror pod":              kubelet.Create(t.Context(), mirror, client.DryRunAll),
 		"an update of an older pod": fill(elder, labelExists("x")),
 	} {

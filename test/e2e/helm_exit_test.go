@@ -49,9 +49,7 @@ func newBusyCluster(t *testing.T) (*busyCluster, func() string) {
 	create(t, newDaemonSet(c.pool.name, "agent", onWarm))
 	c.running = c.runningPods()
 
-	closed := &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: "closed"}, Spec: v1alpha1.PlacementPolicySpec{
-		PodSelector: selectApp("closed"), NodeSelector: c.pool.selector(), Enforce: true, FailClosed: true,
-	}}
+	closed := &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: "closed"}, Spec: closedPool("closed")}
 	must(t, env.client.Create(t.Context(), closed))
 	waitPolicyReady(t, closed.Name)
 

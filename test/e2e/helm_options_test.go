@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,11 +16,32 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/util/cert"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/test/oldpool"
 )
+
+func closedPool(name string) v1alpha1.PlacementPolicySpec {
+	return v1alpha1.PlacementPolicySpec{
+		PodSelector: selectApp(name), NodeSelector: map[string]string{"pool": name}, Enforce: true, FailClosed: true,
+	}
+}
+
+func TestHelmFailClosedNeedsNoGuards(t *testing.T) {
+	r := newHelmRelease(t, "tollgate", uniqueName("unguarded"))
+	r.apply(`{guards: {enabled: false}}`).wantCode(t, 0)
+	log := r.start()
+	name := uniqueName("closed")
+	applyPolicy(t, name, closedPool(name))
+	rule, binding := generatedForPolicy(name)
+	must(t, errors.Join(refresh(rule), refresh(binding)))
+	removePolicy(t, name)
+	waitGone(t, rule)
+	waitGone(t, binding)
+	wantNothingForbidden(t, log())
+}
 
 func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
 	// YAML would read both names as numbers.
@@ -44,6 +66,11 @@ func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
 
 	log := r.start()
 	waitPolicyReady(t, "spot")
+	closed := create(t, &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: namespace}, Spec: closedPool(namespace)})
+	waitFact(t, closed, "the reason why it is not Ready", v1alpha1.ReasonDisabled, func() string {
+		return ptr.Deref(meta.FindStatusCondition(closed.Status.Conditions, v1alpha1.ConditionReady), metav1.Condition{}).Reason
+	})
+	remove(t, closed)
 	wantsSpot := withLabel("spot", "yes")
 	for _, in := range []string{namespace, cni, metav1.NamespaceSystem} {
 		pod, _ := dryRun(t, newPod(in, "placed", wantsSpot))

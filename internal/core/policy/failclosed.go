@@ -46,13 +46,26 @@ func (s *Set) FailsClosedFor(subject Subject) bool {
 // Refusals returns what the admission policies of failClosed say to a new pod, as it is after every mutation. They
 // ask for no more than Admit gives. failclosed_cel.go has the same rule, and a test on the real API server compares the two.
 func (s *Set) Refusals(subject Subject) []Refusal {
-	var refusals []Refusal
-	enforced := s.judging(subject)
+	return refusalsOf(s.judging(subject), &subject.Template, newPod)
+}
+
+// DaemonSetRefusals is Refusals for a DaemonSet's template that is new, or whose selector or node affinity changes.
+// Its pods are never refused, so that a DaemonSet from before the policy keeps running.
+func (s *Set) DaemonSetRefusals(subject Subject) []Refusal {
+	if _, awaited := s.awaited[cluster.Ref{Namespace: subject.Namespace.Name, Name: subject.DaemonSet}]; awaited {
+		return nil
+	}
+	subject.Role = cluster.Ordinary
+	confining := slices.DeleteFunc(s.judging(subject), func(p *compiled) bool { return !p.confinesDaemonSets })
+	return refusalsOf(confining, &subject.Template, newTemplate)
+}
+
+func refusalsOf(enforced []*compiled, t *cluster.Template, j judged) (refusals []Refusal) {
 	for i, p := range enforced {
 		if !p.refusesPods() {
 			continue
 		}
-		if message := p.objection(&subject.Template, enforced[:i]); message != "" {
+		if message := p.objection(t, enforced[:i], j); message != "" {
 			refusals = append(refusals, Refusal{p.source.Name, message})
 		}
 	}
@@ -76,12 +89,12 @@ func (p *compiled) refusesPods() bool {
 	return p.failClosed && len(p.nodeSelector)+len(requiredTerms(p.nodeAffinity)) > 0
 }
 
-func (p *compiled) objection(pod *cluster.Template, stronger []*compiled) string {
+func (p *compiled) objection(pod *cluster.Template, stronger []*compiled, j judged) string {
 	for key, value := range p.nodeSelector {
 		have, ok := pod.NodeSelector[key]
 		overridden := ok && slices.ContainsFunc(stronger, func(q *compiled) bool { return hasLabel(q.nodeSelector, key, have) })
 		if !hasLabel(pod.NodeSelector, key, value) && !overridden {
-			return p.lacksSelector()
+			return p.lacksSelector(j)
 		}
 	}
 	wanted, terms := requiredTerms(p.nodeAffinity), requiredTerms(pod.NodeAffinity)
@@ -89,9 +102,9 @@ func (p *compiled) objection(pod *cluster.Template, stronger []*compiled) string
 	case len(wanted) == 0 || p.affinityIsSkipped(stronger):
 		return ""
 	case isTooLargeToJudge(terms):
-		return p.tooLarge()
+		return p.tooLarge(j)
 	case len(terms) == 0 || slices.ContainsFunc(terms, func(term corev1.NodeSelectorTerm) bool { return !within(term, wanted) }):
-		return p.lacksAffinity()
+		return p.lacksAffinity(j)
 	default:
 		return ""
 	}
@@ -118,23 +131,30 @@ func isTooLargeToJudge(terms []corev1.NodeSelectorTerm) bool {
 	return len(terms) > MaxJudgedTerms || requirements > MaxJudgedRequirements
 }
 
-func (p *compiled) lacksSelector() string {
+// judged is how a message speaks of what it refuses.
+type judged struct{ noun, retry string }
+
+var (
+	newPod      = judged{"pod", "Try again, as a Deployment or Job does by itself"}
+	newTemplate = judged{"DaemonSet", "Try again"}
+)
+
+func (p *compiled) lacksSelector(j judged) string {
 	// Events cut a long message, and the remedy must survive that.
 	if selector := labels.Set(p.nodeSelector).String(); len(selector) <= 200 {
-		return p.lacks("the node selector " + selector)
+		return p.lacks("the node selector "+selector, j)
 	}
-	return p.lacks("its node selector")
+	return p.lacks("its node selector", j)
 }
 
-func (p *compiled) lacksAffinity() string { return p.lacks("its node affinity") }
+func (p *compiled) lacksAffinity(j judged) string { return p.lacks("its node affinity", j) }
 
-func (p *compiled) lacks(what string) string {
-	return fmt.Sprintf("PlacementPolicy %s requires %s, which this pod lacks. Tollgate adds it, but did not answer, or a policy has "+
-		"just changed. Try again, as a Deployment or Job does by itself. If this lasts, tell the cluster's administrator.",
-		p.source.Name, what)
+func (p *compiled) lacks(what string, j judged) string {
+	return fmt.Sprintf("PlacementPolicy %s requires %s, which this %s lacks. Tollgate adds it, but did not answer, or a policy has "+
+		"just changed. %s. If this lasts, tell the cluster's administrator.", p.source.Name, what, j.noun, j.retry)
 }
 
-func (p *compiled) tooLarge() string {
-	return fmt.Sprintf("PlacementPolicy %s cannot check this pod: with the policies' terms, its required node affinity has over %d "+
-		"terms or %d requirements. Make it smaller.", p.source.Name, MaxJudgedTerms, MaxJudgedRequirements)
+func (p *compiled) tooLarge(j judged) string {
+	return fmt.Sprintf("PlacementPolicy %s cannot check this %s: with the policies' terms, its required node affinity has over %d "+
+		"terms or %d requirements. Make it smaller.", p.source.Name, j.noun, MaxJudgedTerms, MaxJudgedRequirements)
 }

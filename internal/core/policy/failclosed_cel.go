@@ -12,53 +12,68 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cel"
+	"tollgate.dev/tollgate/internal/core/cluster"
 )
 
-// AdmissionPolicyName names the ValidatingAdmissionPolicy and the binding of a failClosed policy.
-func AdmissionPolicyName(policyName string) string {
-	name := "tollgate-policy-" + policyName
-	if len(name) <= validation.DNS1123SubdomainMaxLength {
-		return name
-	}
-	hash := sha256.Sum256([]byte(policyName))
-	return fmt.Sprintf("%s-%x", strings.TrimRight(name[:200], ".-"), hash[:8])
+// AdmissionPolicy is a ValidatingAdmissionPolicy of failClosed, and the binding of the same name that puts it in force.
+type AdmissionPolicy struct {
+	Spec    admissionv1.ValidatingAdmissionPolicySpec
+	Binding admissionv1.ValidatingAdmissionPolicyBindingSpec
 }
 
-// AdmissionPolicy returns Refusals for one of the set's policies as the API server can enforce it, or false if
-// that policy refuses nothing.
-func (s *Set) AdmissionPolicy(object *v1alpha1.PlacementPolicy) (admissionv1.ValidatingAdmissionPolicySpec, bool) {
+// AdmissionPolicyNames names the admission policies that a policy can have.
+func AdmissionPolicyNames(policyName string) (forPods, forDaemonSets string) {
+	if hash := sha256.Sum256([]byte(policyName)); len(policyName) > 200 {
+		// With a prefix, it could be too long for a name.
+		policyName = fmt.Sprintf("%s-%x", strings.TrimRight(policyName[:200], ".-"), hash[:8])
+	}
+	return "tollgate-policy-" + policyName, "tollgate-daemonsets-" + policyName
+}
+
+// AdmissionPolicies returns Refusals for one of the set's policies as the API server can enforce it, and
+// DaemonSetRefusals too if the policy confines DaemonSets. It returns none if the policy refuses nothing.
+func (s *Set) AdmissionPolicies(object *v1alpha1.PlacementPolicy) []AdmissionPolicy {
 	i := slices.IndexFunc(s.policies, func(p *compiled) bool { return p.source.Name == object.Name })
 	if i < 0 || !s.policies[i].refusesPods() {
-		return admissionv1.ValidatingAdmissionPolicySpec{}, false
+		return nil
 	}
-	w := celWriter{policy: s.policies[i]}
-	for _, q := range s.policies[:i] {
-		if q.source.Enforced && !disjoint(q.namespaces, w.policy.namespaces) && !disjoint(q.pods, w.policy.pods) {
-			w.stronger = append(w.stronger, q)
-		}
+	p := s.policies[i]
+	stronger := slices.DeleteFunc(slices.Clone(s.policies[:i]), func(q *compiled) bool {
+		return !q.source.Enforced || disjoint(q.namespaces, p.namespaces) || disjoint(q.pods, p.pods)
+	})
+	forPods, forDaemonSets := AdmissionPolicyNames(object.Name)
+
+	w := celWriter{policy: p, stronger: stronger, pod: "object", judged: newPod}
+	// Kubernetes lets no update widen a pod's selector or affinity, even under a scheduling gate.
+	pods := cel.MatchPods(object.Spec.NamespaceSelector, object.Spec.PodSelector, s.failOpenNamespaces(), admissionv1.Create)
+	all := []AdmissionPolicy{w.write(forPods, pods,
+		admissionv1.MatchCondition{Name: "not-a-daemon-or-mirror-pod", Expression: cel.Not(cel.Any(cel.IsDaemonPod(), cel.IsMirrorPod()))})}
+	if !p.confinesDaemonSets {
+		return all
 	}
-	validations := slices.Concat(w.selectorValidations(), w.affinityValidations())
-	return admissionv1.ValidatingAdmissionPolicySpec{
-		FailurePolicy: new(admissionv1.Fail),
-		// Kubernetes lets no update widen a pod's selector or affinity, even under a scheduling gate.
-		MatchConstraints: cel.MatchPods(object.Spec.NamespaceSelector, object.Spec.PodSelector, s.failOpenNamespaces(), admissionv1.Create),
-		MatchConditions: []admissionv1.MatchCondition{
-			{Name: "not-a-daemon-or-mirror-pod", Expression: cel.Not(cel.Any(cel.IsDaemonPod(), cel.IsMirrorPod()))},
-		},
-		Variables:   w.List,
-		Validations: validations,
-	}, true
+
+	stronger = slices.DeleteFunc(stronger, func(q *compiled) bool { return !q.confinesDaemonSets })
+	w = celWriter{policy: p, stronger: stronger, pod: "object.spec.template", judged: newTemplate}
+	w.exempt = w.Join(cel.Any, append(s.awaitedCEL(), cel.Not(w.matches(p)))...)
+	daemonSets := cel.MatchPods(object.Spec.NamespaceSelector, nil, s.failOpenNamespaces(), admissionv1.Create, admissionv1.Update)
+	daemonSets.ResourceRules[0].APIGroups, daemonSets.ResourceRules[0].Resources = []string{"apps"}, []string{"daemonsets"}
+	changed := func(field string) string {
+		return "object.spec.template.spec." + field + " != oldObject.spec.template.spec." + field
+	}
+	return append(all, w.write(forDaemonSets, daemonSets, admissionv1.MatchCondition{
+		Name: "new-or-selects-anew", Expression: cel.Any("oldObject == null", changed("?nodeSelector"), changed("?affinity.?nodeAffinity")),
+	}))
 }
 
-// AdmissionBinding returns what puts a policy's AdmissionPolicy in force.
-func AdmissionBinding(policyName string) admissionv1.ValidatingAdmissionPolicyBindingSpec {
-	return admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: AdmissionPolicyName(policyName), ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+// awaitedCEL has a condition for each DaemonSet that a gate waits for.
+func (s *Set) awaitedCEL() (conditions []string) {
+	for _, ref := range slices.SortedFunc(maps.Keys(s.awaited), cluster.Ref.Compare) {
+		conditions = append(conditions, cel.All("request.namespace == "+cel.Quote(ref.Namespace), "object.metadata.name == "+cel.Quote(ref.Name)))
 	}
+	return conditions
 }
 
 // disjoint reports whether two selectors plainly match no labels in common. Without that, each team's admission
@@ -81,23 +96,42 @@ type celWriter struct {
 	policy *compiled
 	// stronger holds the enforced policies that may win over it in some pod, strongest first.
 	stronger []*compiled
+	// pod is the expression for the pod or the template, and exempt, if set, is true of an object that is not judged.
+	pod, exempt string
+	judged      judged
 }
 
-func forbidUnless(expression, message string) admissionv1.Validation {
+func (w *celWriter) write(name string, match *admissionv1.MatchResources, condition admissionv1.MatchCondition) AdmissionPolicy {
+	validations := slices.Concat(w.selectorValidations(), w.affinityValidations())
+	return AdmissionPolicy{
+		Spec: admissionv1.ValidatingAdmissionPolicySpec{
+			FailurePolicy: new(admissionv1.Fail), MatchConstraints: match, MatchConditions: []admissionv1.MatchCondition{condition},
+			Variables: w.List, Validations: validations,
+		},
+		Binding: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+			PolicyName: name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+		},
+	}
+}
+
+func (w *celWriter) forbidUnless(expression, message string) admissionv1.Validation {
+	if w.exempt != "" {
+		expression = cel.Any(w.Let("exempt", w.exempt), expression)
+	}
 	return admissionv1.Validation{Expression: expression, Message: message, Reason: new(metav1.StatusReasonForbidden)}
 }
 
 func (w *celWriter) matches(p *compiled) string {
 	return w.Short(w.Join(cel.All, slices.Concat(
 		cel.Selector(p.namespaces, w.Let("namespaceLabels", "namespaceObject.metadata.?labels.orValue({})")),
-		cel.Selector(p.pods, w.Let("podLabels", "object.metadata.?labels.orValue({})")))...))
+		cel.Selector(p.pods, w.Let("podLabels", w.pod+".?metadata.?labels.orValue({})")))...))
 }
 
 func (w *celWriter) selectorValidations() []admissionv1.Validation {
 	if len(w.policy.nodeSelector) == 0 {
 		return nil
 	}
-	selector := w.Let("selector", "object.spec.?nodeSelector.orValue({})")
+	selector := w.Let("selector", w.pod+".spec.?nodeSelector.orValue({})")
 	var keys []string
 	for _, key := range slices.Sorted(maps.Keys(w.policy.nodeSelector)) {
 		is := func(value string) string { return selector + "[" + cel.Quote(key) + "] == " + cel.Quote(value) }
@@ -109,7 +143,7 @@ func (w *celWriter) selectorValidations() []admissionv1.Validation {
 		}
 		keys = append(keys, cel.All(cel.Quote(key)+" in "+selector, w.Join(cel.Any, values...)))
 	}
-	return []admissionv1.Validation{forbidUnless(w.Join(cel.All, keys...), w.policy.lacksSelector())}
+	return []admissionv1.Validation{w.forbidUnless(w.Join(cel.All, keys...), w.policy.lacksSelector(w.judged))}
 }
 
 func (w *celWriter) affinityValidations() []admissionv1.Validation {
@@ -118,7 +152,8 @@ func (w *celWriter) affinityValidations() []admissionv1.Validation {
 		return nil
 	}
 	skipped := w.affinityIsSkipped()
-	terms := w.Let("terms", "object.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])")
+	terms := w.Let("terms",
+		w.pod+".spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms.orValue([])")
 	tooLarge := w.Let("tooLarge", fmt.Sprintf(
 		"size(%[1]s) > %[2]d || %[1]s.map(t, size(t.?matchExpressions.orValue([])) + size(t.?matchFields.orValue([]))).sum() > %[3]d",
 		terms, MaxJudgedTerms, MaxJudgedRequirements))
@@ -133,8 +168,8 @@ func (w *celWriter) affinityValidations() []admissionv1.Validation {
 	}
 	met := cel.Any(skipped, tooLarge, "size("+terms+") > 0 && size("+outside+") == 0")
 	return []admissionv1.Validation{
-		forbidUnless(cel.Any(skipped, cel.Not(tooLarge)), w.policy.tooLarge()),
-		forbidUnless(met, w.policy.lacksAffinity()),
+		w.forbidUnless(cel.Any(skipped, cel.Not(tooLarge)), w.policy.tooLarge(w.judged)),
+		w.forbidUnless(met, w.policy.lacksAffinity(w.judged)),
 	}
 }
 

@@ -46,16 +46,17 @@ func TestFailClosedRefusesNothingThatTheWebhookGives(t *testing.T) {
 
 func expressionsOf(t *testing.T, policies ...*v1alpha1.PlacementPolicy) string {
 	t.Helper()
-	spec, ok := policy.NewSet(policies, settings()).AdmissionPolicy(policies[0])
-	if !ok {
-		t.Fatalf("%s has no admission policy", policies[0].Name)
-	}
 	var all []string
-	for _, v := range spec.Variables {
-		all = append(all, v.Expression)
+	for _, a := range policy.NewSet(policies, settings()).AdmissionPolicies(policies[0]) {
+		for _, v := range a.Spec.Variables {
+			all = append(all, v.Expression)
+		}
+		for _, v := range a.Spec.Validations {
+			all = append(all, v.Expression, v.MessageExpression)
+		}
 	}
-	for _, v := range spec.Validations {
-		all = append(all, v.Expression, v.MessageExpression)
+	if len(all) == 0 {
+		t.Fatalf("%s has no admission policy", policies[0].Name)
 	}
 	for _, expression := range all {
 		if len(expression) > 100_000 {
@@ -68,7 +69,8 @@ func expressionsOf(t *testing.T, policies ...*v1alpha1.PlacementPolicy) string {
 // Validation lets no quote into a key or a value, but keys can read as code, and a name in a file can be anything.
 func TestFailClosedKeepsTextInLiterals(t *testing.T) {
 	code := func(name, text string) string {
-		own := coretest.Policy(name, fmt.Sprintf(`spec: {enforce: true, failClosed: true, nodeSelector: {%[1]q: %[1]q}}`, text))
+		own := coretest.Policy(name, fmt.Sprintf(
+			`spec: {enforce: true, failClosed: true, confineDaemonSets: true, nodeSelector: {%[1]q: %[1]q}}`, text))
 		own.Spec.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
 				{Key: text, Operator: corev1.NodeSelectorOpIn, Values: []string{text}},

@@ -2,6 +2,8 @@ package placementpolicy
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -17,7 +19,7 @@ import (
 // maxGeneratedBytes is a little under what etcd stores in one object by default.
 const maxGeneratedBytes = 1500 << 10
 
-// failClosed keeps a ValidatingAdmissionPolicy and its binding for each policy that has failClosed.
+// failClosed keeps the ValidatingAdmissionPolicies and bindings of each policy that has failClosed.
 type failClosed struct {
 	env       reconciler.Env
 	generated *reconciler.AdmissionPolicies
@@ -35,12 +37,16 @@ func (f failClosed) watch(b *builder.Builder) *builder.Builder {
 	return b.Owns(&admissionv1.ValidatingAdmissionPolicy{}).Owns(&admissionv1.ValidatingAdmissionPolicyBinding{})
 }
 
-// discard lifts a policy's refusals. The garbage collector would too, but can take half a minute to learn of a new CRD.
-func (f failClosed) discard(ctx context.Context, name string) error {
-	if !f.env.FailClosed {
-		return nil
+// discard lifts a policy's refusals, but for those that are wanted. For a deleted policy the garbage collector would
+// too, but it can take half a minute to learn of a new CRD.
+func (f failClosed) discard(ctx context.Context, policyName string, wanted ...policy.AdmissionPolicy) (err error) {
+	forPods, forDaemonSets := policy.AdmissionPolicyNames(policyName)
+	for _, name := range []string{forPods, forDaemonSets} {
+		if f.env.FailClosed && !slices.ContainsFunc(wanted, func(a policy.AdmissionPolicy) bool { return a.Binding.PolicyName == name }) {
+			err = errors.Join(err, f.generated.Discard(ctx, name))
+		}
 	}
-	return f.generated.Discard(ctx, policy.AdmissionPolicyName(name))
+	return err
 }
 
 // sync writes or removes the objects of a policy that the webhook knows, and adds the outcome to its Ready condition.
@@ -49,38 +55,37 @@ func (f failClosed) sync(ctx context.Context, p *v1alpha1.PlacementPolicy, ready
 	if p.DeletionTimestamp != nil {
 		return 0, nil
 	}
-	notClosed := func(reason, why string) {
-		ready.Status, ready.Reason = metav1.ConditionFalse, reason
-		ready.Message = reconciler.CutNote("Applied to matching pods, but failClosed is not in force: " + why)
+	notReady := func(reason, why string) {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, reason, reconciler.CutNote(why)
 	}
-	var spec admissionv1.ValidatingAdmissionPolicySpec
-	refuses, name := false, policy.AdmissionPolicyName(p.Name)
+	const open = "Applied to matching pods, but failClosed is not in force: "
+	forPods, forDaemonSets := policy.AdmissionPolicyNames(p.Name)
+	var wanted []policy.AdmissionPolicy
 	if p.Spec.FailClosed {
-		spec, refuses = f.env.Cache.Policies().AdmissionPolicy(p)
+		wanted = f.env.Cache.Policies().AdmissionPolicies(p)
 	}
 	switch {
-	case !refuses:
-		if p.Spec.FailClosed && ready.Reason == v1alpha1.ReasonInForce {
-			ready.Message += " failClosed refuses nothing, since the policy has no nodeSelector and no required nodeAffinity."
-		}
-		err = f.discard(ctx, p.Name)
+	case len(wanted) == 0 && p.Spec.FailClosed && ready.Reason == v1alpha1.ReasonInForce:
+		ready.Message += " failClosed refuses nothing, since the policy has no nodeSelector and no required nodeAffinity."
+	case len(wanted) == 0:
 	case !f.env.FailClosed:
-		notClosed(v1alpha1.ReasonDisabled, "the controller runs with --fail-closed=false; set the chart value failClosed.enabled.")
-	case spec.Size() > maxGeneratedBytes:
-		notClosed(v1alpha1.ReasonNotCompiled, "its admission policy is too large to store; shorten it, or the stronger policies that overlap it.")
+		notReady(v1alpha1.ReasonDisabled, open+"the controller runs with --fail-closed=false; set the chart value failClosed.enabled.")
+		return 0, nil
+	case slices.ContainsFunc(wanted, func(a policy.AdmissionPolicy) bool { return a.Spec.Size() > maxGeneratedBytes }):
+		notReady(v1alpha1.ReasonNotCompiled, open+"its admission policy is too large to store; shorten it, or the stronger ones that overlap it.")
 		// One from before would refuse what the webhook gives now.
-		err = f.discard(ctx, p.Name)
+		wanted = nil
 	default:
-		ready.Message += " ValidatingAdmissionPolicy " + name + " refuses those that lack it."
-		if err = f.generated.Ensure(ctx, p, spec, policy.AdmissionBinding(p.Name)); err != nil {
-			notClosed(v1alpha1.ReasonNotCompiled, err.Error())
-		}
+		ready.Message += " ValidatingAdmissionPolicy " + forPods + " refuses those that lack it."
 	}
-	if !refuses && err != nil {
-		ready.Status, ready.Reason = metav1.ConditionFalse, v1alpha1.ReasonNotCompiled
-		ready.Message = reconciler.CutNote("ValidatingAdmissionPolicy " + name + " may still refuse pods: " + err.Error())
+	err = f.discard(ctx, p.Name, wanted...)
+	for _, a := range wanted {
+		err = errors.Join(err, f.generated.Ensure(ctx, p, a.Spec, a.Binding))
 	}
-	if wait = f.generated.Loading(name); apierrors.IsConflict(err) {
+	if err != nil {
+		notReady(v1alpha1.ReasonNotCompiled, "The admission policies of failClosed could not be brought up to date: "+err.Error())
+	}
+	if wait = max(f.generated.Loading(forPods), f.generated.Loading(forDaemonSets)); apierrors.IsConflict(err) {
 		// The cache is behind.
 		wait = max(wait, time.Second)
 	}
