@@ -52,12 +52,9 @@ type Effect struct {
 	// Refusal is why the API server would refuse the pod, or "".
 	Refusal    string   `json:"refusal,omitempty"`
 	NotChecked gap.List `json:"-"`
-	// Undecided is set when the policy may select the pod, by labels of its namespace that the input lacks.
-	Undecided bool `json:"-"`
 }
 
-// EffectOf reports whether the named policy selects the workload's next pod, and with what effect. Where the
-// input leaves that open, the Effect has only NotChecked and Undecided.
+// EffectOf reports whether the named policy selects the workload's next pod, and with what effect.
 func (s *Set) EffectOf(name string, snapshot *cluster.Snapshot, w *cluster.Workload) (effect Effect, selected bool) {
 	i := slices.IndexFunc(s.policies, func(p *compiled) bool { return p.source.Name == name })
 	if i < 0 {
@@ -65,7 +62,6 @@ func (s *Set) EffectOf(name string, snapshot *cluster.Snapshot, w *cluster.Workl
 	}
 	p, namespace, podLabels := s.policies[i], snapshot.Namespace(w.Namespace), w.PodLabels()
 	if !slices.Contains(s.matching(namespace, podLabels), p) {
-		effect.Undecided, effect.NotChecked = slices.Contains(s.undecided(namespace, podLabels), name), p.guessGaps(namespace, w, podLabels)
 		return effect, false
 	}
 
