@@ -149,7 +149,7 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 	}
 	waitFact(t, web, "the refusal in the conditions", true, func() bool { return strings.Contains(replicaFailure(web), lacksSelector) })
 
-	restartController(t)
+	restartController(t, "--guards=false")
 	waitPods(t, tenant.namespace, "web", 1, func(pod *corev1.Pod) error {
 		if pod.Spec.NodeName != node.Name {
 			return fmt.Errorf("it is on %q", pod.Spec.NodeName)

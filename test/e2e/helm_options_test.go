@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,20 +26,6 @@ func closedPool(name string) v1alpha1.PlacementPolicySpec {
 	return v1alpha1.PlacementPolicySpec{
 		PodSelector: selectApp(name), NodeSelector: map[string]string{"pool": name}, Enforce: true, FailClosed: true,
 	}
-}
-
-func TestHelmFailClosedNeedsNoGuards(t *testing.T) {
-	r := newHelmRelease(t, "tollgate", uniqueName("unguarded"))
-	r.apply(`{guards: {enabled: false}}`).wantCode(t, 0)
-	log := r.start()
-	name := uniqueName("closed")
-	applyPolicy(t, name, closedPool(name))
-	rule, binding := generatedForPolicy(name)
-	must(t, errors.Join(refresh(rule), refresh(binding)))
-	removePolicy(t, name)
-	waitGone(t, rule)
-	waitGone(t, binding)
-	wantNothingForbidden(t, log())
 }
 
 func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
@@ -94,6 +79,8 @@ func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
 	wantNothingForbidden(t, log())
 
 	must(t, env.controller.Stop())
+	r.apply("{guards: {enabled: false}, "+failing+"}").wantCode(t, 0)
+	r.wantRights(true, "create validatingadmissionpolicies", "delete validatingadmissionpolicybindings")
 	r.apply("{relocation: {enabled: true}, "+failing+"}").wantCode(t, 0)
 	r.wantRights(true, featureRights...)
 	r.wantRights(false, "delete pods --all-namespaces", "patch deployments", "patch replicasets")

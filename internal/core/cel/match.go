@@ -9,7 +9,9 @@ import (
 
 // MatchPods matches operations on the selected pods, outside the exempt namespaces. An omitted selector
 // matches everything. Defaults are spelt out, so that the stored object compares equal.
-func MatchPods(namespaces, pods *metav1.LabelSelector, exempt []string, operations ...admissionv1.OperationType) *admissionv1.MatchResources {
+func MatchPods(
+	namespaces, pods *metav1.LabelSelector, exempt []string, operations ...admissionv1.OperationType,
+) *admissionv1.MatchResources {
 	outside := ptr.Deref(namespaces.DeepCopy(), metav1.LabelSelector{})
 	outside.MatchExpressions = append(outside.MatchExpressions,
 		metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: exempt})
