@@ -35,6 +35,7 @@ func benchmarks() []benchmark {
 		{"plugin", benchPlugin},
 		{"admission", benchAdmission},
 		{"native", benchNative},
+		{"failclosed", benchFailClosed},
 		{"gates", benchGates},
 		{"relocation", benchRelocation},
 		{"memory", benchMemory},

@@ -26,6 +26,8 @@ func printTable(w io.Writer, rows []row) {
 		}
 		if r.met {
 			met = "yes"
+		} else if r.target == "" {
+			met = ""
 		}
 		fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s |\n", r.work, r.measured, r.baseline, ratio, r.target, met)
 	}
