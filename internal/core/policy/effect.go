@@ -81,6 +81,7 @@ func (s *Set) EffectOf(name string, snapshot *cluster.Snapshot, w *cluster.Workl
 	}
 	if effect.Exempt == "" {
 		t := trace{policy: p, preview: &preview, subject: subject, expander: s.expander(subject, s.keys)}
+		t.selectsNamed = p.source.Enforced && !isPastAdmission(w) && s.FailsClosedFor(subject)
 		if at := slices.Index(layers.ordinary, &p.layer); at >= 0 {
 			t.stronger = layers.ordinary[:at]
 		}
@@ -95,6 +96,8 @@ type trace struct {
 	preview  *Preview
 	subject  Subject
 	expander *wildcard.Expander
+	// selectsNamed is set when failClosed gives the policy's selector to a pod that names its node.
+	selectsNamed bool
 	// stronger holds the layers whose NULL would drop the policy's part.
 	stronger []*layer
 }
@@ -231,7 +234,7 @@ func (t *trace) hasNode() string {
 		return ""
 	case t.subject.Role == cluster.Daemon:
 		return "a DaemonSet chooses its own nodes"
-	case t.subject.Template.NodeName != "":
+	case t.subject.Template.NodeName != "" && !t.selectsNamed:
 		return "the pod names its node"
 	default:
 		return ""

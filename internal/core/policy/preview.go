@@ -92,12 +92,16 @@ func (s *Set) admit(p Preview, snapshot *cluster.Snapshot, w *cluster.Workload) 
 	if onArm {
 		subject.Template.Tolerations = append(slices.Clip(subject.Template.Tolerations), armToleration)
 	}
-	p.Decision = s.Decide(subject)
+	decide := s.Admit
+	if isPastAdmission(w) {
+		decide = s.Decide
+	}
+	p.Decision = decide(subject)
 	if p.Changed() && (class != nil || s.settings.PodTolerationRestriction || s.settings.PodNodeSelector) {
 		// After a webhook's change the built-in plugins run again, and after theirs the webhook.
 		first := p.Decision
 		subject.Template = p.builtIn(first.Template, subject.Namespace, class, s.settings)
-		p.Decision = s.Decide(subject)
+		p.Decision = decide(subject)
 		p.Applied, p.Overridden, p.Placement.NodeAffinity = first.Applied, first.Overridden, first.Placement.NodeAffinity
 		p.Expansions = first.Expansions
 	}
