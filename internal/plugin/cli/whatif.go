@@ -17,6 +17,7 @@ import (
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gap"
+	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/core/relocation"
 	"tollgate.dev/tollgate/internal/core/wildcard"
 	"tollgate.dev/tollgate/internal/plugin/input/manifest"
@@ -83,6 +84,7 @@ type whatIfCommand struct {
 	// openMoves holds the moves that were in flight when the cluster was read, if the command uninstalls.
 	uninstalls bool
 	openMoves  []relocation.OpenMove
+	failClosed []policy.Blocking
 }
 
 func (c *whatIfCommand) addFlags(cmd *cobra.Command, streams genericiooptions.IOStreams) {
@@ -147,6 +149,7 @@ func (c *whatIfCommand) read(ctx context.Context) (whatif.Cluster, error) {
 
 	if c.uninstalls {
 		c.openMoves = relocation.OpenMoves(in.snapshot, in.snapshot.Workloads())
+		c.failClosed = policy.SetOf(in.snapshot, c.settings).BlockingWithoutWebhook(in.snapshot)
 	}
 	c.settings.NoNodeWebhooks = c.settings.NoNodeWebhooks || in.lacksNodeWebhooks(ctx)
 	now := whatif.Cluster{Snapshot: *in.snapshot, Settings: c.settings, Tollgate: c.usesTollgate}
@@ -200,7 +203,7 @@ func (c *whatIfCommand) run(ctx context.Context, change func(whatif.Cluster) (wh
 	if err != nil {
 		return err
 	}
-	outcome.OpenMoves = c.openMoves
+	outcome.OpenMoves, outcome.FailClosed = c.openMoves, c.failClosed
 	outcome.Incomplete = outcome.Incomplete || before.Incomplete() || after.Incomplete()
 	if c.source != nil {
 		if err := c.source.Write(c.statePath, new(outcome.Result())); err != nil {

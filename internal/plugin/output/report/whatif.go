@@ -62,6 +62,7 @@ func (p *outcomePage) change(o *whatif.Outcome) {
 	p.section("New pods would be refused", red, objections(o.Refused))
 	p.section("Taints that nobody would remove", red, itemsOf(o.Orphans, p.orphan))
 	p.openMoves(o.OpenMoves)
+	p.failClosed(o.FailClosed)
 	p.section("New nodes would never take pods", red, itemsOf(o.NeverReady, neverReadyItem))
 	p.section("Drifted, so Karpenter replaces the nodes", yellow, itemsOf(o.Drifted, p.drift))
 	p.section("Gates", bold, itemsOf(o.Gates, p.gateEffect))
@@ -142,6 +143,9 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 	add(jammed, "gate", " that cannot open")
 	add(len(o.Orphans), "taint", " left behind")
 	add(len(o.OpenMoves), "move", " left open")
+	if len(o.FailClosed) > 0 {
+		parts = append(parts, "failClosed left refusing pods")
+	}
 	add(len(slices.DeleteFunc(slices.Clone(o.Drifted), func(d whatif.Drift) bool { return !d.Harmful() })), "NodePool", " drifted")
 	add(len(o.NeverReady), "startup taint", " that nothing removes")
 	add(outages, "workload", " down")

@@ -8,6 +8,7 @@ import (
 
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gap"
+	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/core/relocation"
 )
 
@@ -61,6 +62,8 @@ type Outcome struct {
 	NotChecked      gap.List      `json:"notChecked"`
 	// OpenMoves is set by what-if uninstall, after which nobody would end them.
 	OpenMoves []relocation.OpenMove `json:"openMoves"`
+	// FailClosed is set by it too, since the admission policies of failClosed outlive the controller.
+	FailClosed []policy.Blocking `json:"failClosed"`
 	// Incomplete is set if something that could not be read may hide harm.
 	Incomplete bool `json:"incomplete,omitempty"`
 
@@ -82,7 +85,7 @@ func (o *Outcome) Harmful() bool {
 		slices.ContainsFunc(o.Moves, Move.Harmful) || slices.ContainsFunc(o.IdleRelocations, IdleRelocation.Futile) ||
 		len(o.CannotReturn)+len(o.NodesLost)+len(o.Loops)+len(o.LoseTolerations)+len(o.NeedRender) > 0 ||
 		len(o.Refused)+len(o.Orphans)+o.Confined() > 0 || slices.ContainsFunc(o.Gates, GateEffect.Harmful) ||
-		len(o.NeverReady)+len(o.OpenMoves) > 0 || slices.ContainsFunc(o.Drifted, Drift.Harmful) ||
+		len(o.NeverReady)+len(o.OpenMoves)+len(o.FailClosed) > 0 || slices.ContainsFunc(o.Drifted, Drift.Harmful) ||
 		slices.ContainsFunc(o.PlacementChanges, PlacementChange.Harmful) ||
 		slices.ContainsFunc(o.Rollouts, func(r Rollout) bool { return r.Pending+r.Blocked > 0 })
 }
