@@ -51,7 +51,7 @@ func TestConflicts(t *testing.T) {
 		"only one in kube-system": {onA + inSystem, onB, ""},
 		"both in kube-system":     {onA + inSystem, onB + inSystem, "pool"},
 		"other namespaces":        {onA + ", namespaceSelector: {matchLabels: {t: a}}", onB + ", namespaceSelector: {matchLabels: {t: b}}", ""},
-		"by other keys":           {onA + ", namespaceSelector: {matchLabels: {t: a}}", onB + ", namespaceSelector: {matchLabels: {u: b}}", "pool"},
+		"unrelated labels":        {onA + ", namespaceSelector: {matchLabels: {t: a}}", onB + ", podSelector: {matchLabels: {t: b}}", "pool"},
 		"other pods": {
 			onA + ", podSelector: {matchLabels: {t: a}}", onB + ", podSelector: {matchExpressions: [" + is("t", "NotIn", "a") + "]}", "",
 		},

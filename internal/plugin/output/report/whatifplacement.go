@@ -157,7 +157,7 @@ func policyNotices(o *whatif.Outcome) []policyNotice {
 			add("No match", "matches no workload that was read.", a.NoMatch.Message)
 		case a.NoMatch != nil:
 			add("No match", "matches no workload.", a.NoMatch.Message)
-		case !a.ChangesPlacement:
+		case !a.ChangesPlacement && !a.ChangesEnforcement:
 			add("No change", "matches", workloadsAndPods(a.Workloads, a.Pods)+", but changes the placement of no new pod."+mayMatchMore(a))
 		}
 	}
@@ -181,7 +181,7 @@ func (p *outcomePage) policyNotices(notices []policyNotice) {
 // appliedPolicies leaves out those whose count is given elsewhere: in the headline, or with what a dry run would do.
 func (p *outcomePage) appliedPolicies(o *whatif.Outcome) {
 	policies := only(o.Policies, func(a whatif.AppliedPolicy) bool {
-		return a.NoMatch == nil && (a.ChangesPlacement || a.Unchanged && !a.DryRun)
+		return a.NoMatch == nil && (a.ChangesPlacement || a.ChangesEnforcement || a.Unchanged && !a.DryRun)
 	})
 	if len(policies) > 0 {
 		p.blank()

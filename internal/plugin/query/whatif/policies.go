@@ -28,6 +28,8 @@ type AppliedPolicy struct {
 	NoMatch *diagnosis.NoMatch `json:"noMatch,omitempty"`
 	// ChangesPlacement is set if something changes for a workload that it matches, or matched before.
 	ChangesPlacement bool `json:"changesPlacement"`
+	// ChangesEnforcement is set if failClosed changes, or what a matching DaemonSet gets at its next change. No next pod shows either.
+	ChangesEnforcement bool `json:"changesEnforcement"`
 }
 
 // Undecided reports whether the answer says nothing of a policy in force, since the input does not show whom it matches.
@@ -68,8 +70,23 @@ func (c *comparison) reviewPolicies() {
 				applied.ChangesPlacement = slices.ContainsFunc(matched, func(w *cluster.Workload) bool { return changed.Has(w.Ref) })
 			}
 		}
+		applied.ChangesEnforcement = changesEnforcement(stored[policyRef(p)], p, match.Workloads)
 		c.outcome.Policies = append(c.outcome.Policies, applied)
 	}
+}
+
+// changesEnforcement takes a nil was for a new policy.
+func changesEnforcement(was, now *v1alpha1.PlacementPolicy, matched []*cluster.Workload) bool {
+	inForce := func(p *v1alpha1.PlacementPolicy) v1alpha1.PlacementPolicySpec {
+		if p == nil || p.Spec.DryRun {
+			return v1alpha1.PlacementPolicySpec{}
+		}
+		return p.Spec
+	}
+	before, after := inForce(was), inForce(now)
+	reconfines := (before.ConfineDaemonSets || after.ConfineDaemonSets) && !equality.Semantic.DeepEqual(before, after)
+	return before.FailClosed != after.FailClosed ||
+		reconfines && slices.ContainsFunc(matched, func(w *cluster.Workload) bool { return w.Role() == cluster.Daemon })
 }
 
 // gives reports whether the policy adds anything to the workload's next pod.
