@@ -148,6 +148,7 @@ kinds:
       <<: *metadata
       annotations:
         tollgate.dev/*:
+        snapshot.tollgate.dev/written:
         scheduler.alpha.kubernetes.io/*:
         openshift.io/node-selector:
         controller.devfile.io/pod-tolerations:
