@@ -185,6 +185,8 @@ func TestPlan(t *testing.T) {
 			web(objects{coretest.Policy("p", "spec: {tolerations: [{key: retired, operator: Exists}]}")}), ""},
 		"only the old pod tolerates": {retired,
 			lastPod(web(), func(p *corev1.Pod) { p.Spec.Tolerations = coretest.Tolerations("retired") }), "web-0=StartFirst"},
+		"a dry run is no cause": {"when: {placementChanged: true}",
+			web(objects{coretest.Policy("p", "spec: {dryRun: true, nodeSelector: {pool: new}}")}), ""},
 		"a policy's selector": {"when: {placementChanged: true}",
 			web(objects{coretest.Policy("p", "spec: {nodeSelector: {pool: new}}")}), "web-0=StartFirst"},
 		"a policy's affinity": {"when: {placementChanged: true}", web(objects{coretest.Policy("p", "spec: {nodeAffinity: "+
