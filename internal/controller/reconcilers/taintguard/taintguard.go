@@ -26,7 +26,7 @@ import (
 
 const maxStopped = 20
 
-// guardReconciler keeps a ValidatingAdmissionPolicy and its binding for each guard, and the guard's status.
+// guardReconciler keeps each guard's admission policies, for pods and for workloads, and its status.
 type guardReconciler struct {
 	reconciler.Env
 	generated *reconciler.AdmissionPolicies
@@ -49,7 +49,8 @@ func (r guardReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 	var object v1alpha1.TaintGuard
 	if err := r.Client.Get(ctx, request.NamespacedName, &object); apierrors.IsNotFound(err) {
 		// The garbage collector would do this too, but can take half a minute to learn of a new CRD.
-		return reconcile.Result{}, r.generated.Discard(ctx, guard.NamePrefix+request.Name)
+		return reconcile.Result{}, errors.Join(
+			r.generated.Discard(ctx, guard.NamePrefix+request.Name), r.generated.Discard(ctx, guard.WorkloadNamePrefix+request.Name))
 	} else if err != nil || object.DeletionTimestamp != nil {
 		return reconcile.Result{}, err
 	}
@@ -62,7 +63,10 @@ func (r guardReconciler) Reconcile(ctx context.Context, request reconcile.Reques
 	g := policies.Guards()[i]
 
 	failure := r.generated.Ensure(ctx, &object, g.Policy(), g.Binding())
-	if wait := r.generated.Loading(guard.NamePrefix + g.Name); wait > 0 {
+	if failure == nil {
+		failure = r.generated.Ensure(ctx, &object, g.WorkloadPolicy(), g.WorkloadBinding())
+	}
+	if wait := max(r.generated.Loading(guard.NamePrefix+g.Name), r.generated.Loading(guard.WorkloadNamePrefix+g.Name)); wait > 0 {
 		return reconcile.Result{RequeueAfter: wait}, nil
 	}
 	if apierrors.IsConflict(failure) {
