@@ -162,7 +162,8 @@ func (s *Server) placeTemplate(
 		decision.Template = policy.KeepInjected(decision.Template, &before)
 	}
 	a := s.answerWith(request, &decision, &requested.podTemplate, "")
-	a.warnings = append(a.warnings, s.gateCautions(&subject, &decision)...)
+	a.warnings = slices.Concat(a.warnings, s.gateCautions(&subject, &decision),
+		s.Cache.Policies().GuardWarnings(subject, &decision.Template))
 
 	result, unchanged := decision.Template, isUpdate && equality.Semantic.DeepEqual(want, have)
 	switch {
