@@ -74,6 +74,7 @@ func (s *builder) addMisplaced(w *cluster.Workload, next *policy.Preview) {
 	if w.Role() == cluster.Ordinary {
 		s.addOutside(w, pods, next)
 	}
+	s.addUnconfined(w, pods, next)
 }
 
 func (s *builder) subjectOf(w *cluster.Workload, pod *cluster.Pod) policy.Subject {

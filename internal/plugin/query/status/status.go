@@ -74,14 +74,15 @@ type Status struct {
 	// Dependents are the objects that need the webhook.
 	Dependents []cluster.Ref `json:"dependents"`
 	// Missed holds the workloads whose pods lack what they would be given now.
-	Missed     []admission.Missed `json:"missed"`
-	Outside    []Outside          `json:"outside"`
-	Violating  []Violating        `json:"violating"`
-	Blocked    []Blocked          `json:"blocked"`
-	Offer      *Offer             `json:"relocationOffer,omitempty"`
-	Problems   []string           `json:"problems"`
-	Warnings   []string           `json:"warnings"`
-	NotChecked gap.List           `json:"notChecked"`
+	Missed     []admission.Missed     `json:"missed"`
+	Unconfined []admission.Unconfined `json:"unconfinedDaemonSets"`
+	Outside    []Outside              `json:"outside"`
+	Violating  []Violating            `json:"violating"`
+	Blocked    []Blocked              `json:"blocked"`
+	Offer      *Offer                 `json:"relocationOffer,omitempty"`
+	Problems   []string               `json:"problems"`
+	Warnings   []string               `json:"warnings"`
+	NotChecked gap.List               `json:"notChecked"`
 }
 
 // New describes the snapshot's policies and namespaces, and those of its workloads that are given.

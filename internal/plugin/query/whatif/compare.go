@@ -65,6 +65,7 @@ func Compare(before, after Cluster) (*Outcome, error) {
 		c.reportRollout(w)
 		c.compareReach(w)
 		c.comparePlacement(w)
+		c.findUnconfined(w)
 	}
 	c.reviewPolicies()
 	c.checkBudgets()

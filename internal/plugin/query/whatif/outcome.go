@@ -6,6 +6,7 @@ package whatif
 import (
 	"slices"
 
+	"tollgate.dev/tollgate/internal/core/admission"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gap"
 	"tollgate.dev/tollgate/internal/core/policy"
@@ -56,6 +57,8 @@ type Outcome struct {
 	// Scheduled holds the Pending pods that get a node.
 	Scheduled []Pod     `json:"scheduled"`
 	Rollouts  []Rollout `json:"rollouts"`
+	// Unconfined holds the DaemonSets that stay outside a policy with confineDaemonSets.
+	Unconfined []admission.Unconfined `json:"unconfinedDaemonSets"`
 	// LoseTolerations and NeedRender hold the workloads whose manifests depend on a Tollgate that is gone.
 	LoseTolerations []cluster.Ref `json:"loseTolerations"`
 	NeedRender      []cluster.Ref `json:"needRender"`
