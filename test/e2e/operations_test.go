@@ -66,6 +66,8 @@ func TestEveryMetricInTheAlertsAndTheManualExists(t *testing.T) {
 	r := oldpool.Relocation()
 	taintNode(t, node, r.Spec.When.Taints[0].Key+":NoSchedule")
 	create(t, r)
+	policyFor(t, pool.name, pool.name, `{dryRun: true, nodeSelector: {pool: none}}`)
+	applyGuards(t, newGuard("{action: Audit, taints: [{key: counted}]}"))
 
 	text := checkoutText(t, alertRules) + checkoutText(t, "README.md")
 	for _, pattern := range []string{"docs/*.md", "docs/*/*.md"} {
