@@ -122,7 +122,10 @@ func (s *Set) confine(p *Preview, subject Subject, w *cluster.Workload) (overrid
 	case w.Previous == nil && (w.Inferred || w.Admitted || slices.ContainsFunc(w.Pods, isStored)):
 	default:
 		d := s.Confine(subject)
-		p.Workload.Template, overridden = d.Template, d.Overridden
+		subject.Template, p.Workload.Template, overridden = d.Template, d.Template, d.Overridden
+		if refusals := s.DaemonSetRefusals(subject); len(refusals) > 0 {
+			p.Refusal = refusals[0].Message
+		}
 	}
 	subject.Template = p.Workload.Template
 	p.Escapes = s.DaemonSetEscapes(subject)
