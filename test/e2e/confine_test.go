@@ -147,8 +147,8 @@ func TestConfineHoldsATenantsDaemonSets(t *testing.T) {
 		}
 	}
 
-	forged := newDaemonSet(namespace, "forged", withNodeSelector(map[string]string{"pool": "ours"}), withAnnotation(v1alpha1.ConfinedAnnotation,
-		`{"policies":["confining"],"nodeSelector":{"pool":"ours"},"ownSelector":{"pool":"theirs"}}`))
+	forged := newDaemonSet(namespace, "forged", withNodeSelector(map[string]string{"pool": "ours"}),
+		withAnnotation(v1alpha1.ConfinedAnnotation, `{"policies":["confining"],"nodeSelector":{"pool":"ours"},"ownSelector":{"pool":"theirs"}}`))
 	must(t, tenant.Create(t.Context(), forged, client.DryRunAll))
 	if spec := forged.Spec.Template.Spec; spec.NodeSelector["pool"] != "ours" || spec.Affinity == nil {
 		t.Errorf("with a forged record, the template has %v and %v", spec.NodeSelector, spec.Affinity)

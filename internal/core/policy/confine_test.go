@@ -35,7 +35,8 @@ func anyOf(alternatives ...string) *corev1.NodeAffinity {
 	for _, keys := range alternatives {
 		var term corev1.NodeSelectorTerm
 		for _, key := range keys {
-			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: string(key), Operator: corev1.NodeSelectorOpExists})
+			term.MatchExpressions = append(term.MatchExpressions,
+				corev1.NodeSelectorRequirement{Key: string(key), Operator: corev1.NodeSelectorOpExists})
 		}
 		required.NodeSelectorTerms = append(required.NodeSelectorTerms, term)
 	}
@@ -51,6 +52,8 @@ func TestConfineReachesOnlyWhatAsksForIt(t *testing.T) {
 		return newSet(spec)
 	}
 	plain := newSet(confining(pool, nil))
+	system := with(func(p *v1alpha1.PlacementPolicySpec) { p.IncludeSystemNamespaces = true })
+	ignored := cluster.Template{Labels: map[string]string{v1alpha1.IgnoreLabel: "true"}}
 	for name, c := range map[string]struct {
 		set               *policy.Set
 		namespace         string
@@ -59,13 +62,11 @@ func TestConfineReachesOnlyWhatAsksForIt(t *testing.T) {
 	}{
 		"a tenant's":        {set: plain, confined: true},
 		"ignored namespace": {set: plain, namespace: `{labels: {tollgate.dev/ignore: "true"}}`, confined: true},
-		"ignored template":  {set: plain, template: cluster.Template{Labels: map[string]string{v1alpha1.IgnoreLabel: "true"}}, confined: true},
+		"ignored template":  {set: plain, template: ignored, confined: true},
 		"nodeName":          {set: plain, template: cluster.Template{NodeName: "db-1"}, confined: true},
 		"system":            {set: plain, namespace: `{name: kube-system}`},
 		"Tollgate's own":    {set: plain, namespace: `{name: ` + settings().TollgateNamespace + `}`},
-		"system, included": {
-			set: with(func(p *v1alpha1.PlacementPolicySpec) { p.IncludeSystemNamespaces = true }), namespace: `{name: kube-system}`, confined: true,
-		},
+		"system, included":  {set: system, namespace: `{name: kube-system}`, confined: true},
 		"dry run":           {set: with(func(p *v1alpha1.PlacementPolicySpec) { p.DryRun = true })},
 		"without the field": {set: with(func(p *v1alpha1.PlacementPolicySpec) { p.ConfineDaemonSets = false }), escapes: true},
 		"awaited":           {set: plain.WithGates([]*v1alpha1.NodeGate{&gate}), escapes: true},
@@ -95,7 +96,8 @@ func TestUnconfinedAfterAnEdit(t *testing.T) {
 		"the author's own was kept": {[]string{"x", "a"}, []string{"a", "b"}, []string{"xa", "xb", "a"}, []string{"x", "a"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			stored := newSet(confining(nil, anyOf(c.given...))).Confine(daemonSetOf("", cluster.Template{NodeAffinity: anyOf(c.own...)})).Template
+			set := newSet(confining(nil, anyOf(c.given...)))
+			stored := set.Confine(daemonSetOf("", cluster.Template{NodeAffinity: anyOf(c.own...)})).Template
 			stored.NodeAffinity = anyOf(c.edited...)
 			if diff := cmp.Diff(anyOf(c.want...), policy.Unconfined(stored).NodeAffinity, cmpopts.EquateEmpty()); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
