@@ -88,6 +88,7 @@ func (p *outcomePage) change(o *whatif.Outcome) {
 	p.section("Cannot return", yellow, itemsOf(o.CannotReturn, p.cannotReturn))
 	p.section("DaemonSets that lose nodes", yellow, itemsOf(o.NodesLost, p.reach))
 	p.unconfined(o.Unconfined)
+	p.policyGaps(o.Policies)
 	named := func(ref cluster.Ref) outcomeItem { return outcomeItem{ref: ref} }
 	p.section("Lose Tollgate's tolerations when next applied; render them first", yellow, itemsOf(o.LoseTolerations, named))
 	p.section("Have a * key that the API server would refuse; render them first", yellow, itemsOf(o.NeedRender, named))

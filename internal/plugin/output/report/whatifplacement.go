@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"tollgate.dev/tollgate/internal/core/cluster"
+	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/core/schedule"
 	"tollgate.dev/tollgate/internal/plugin/query/whatif"
 )
@@ -111,6 +113,9 @@ func soonerText(e whatif.SoonerEviction) string {
 	if e.Key != "" {
 		taint = (&corev1.Taint{Key: e.Key, Value: e.Value, Effect: corev1.TaintEffectNoExecute}).ToString()
 	}
+	if e.AfterSeconds == 0 && e.BeforeSeconds != nil {
+		return fmt.Sprintf("at once instead of after %s, by %s", before, taint)
+	}
 	return fmt.Sprintf("after %d s instead of %s, by %s", e.AfterSeconds, before, taint)
 }
 
@@ -190,4 +195,21 @@ func (p *outcomePage) appliedPolicies(o *whatif.Outcome) {
 		p.paragraph(span{}, plain, "PlacementPolicy "+a.Name+" matches "+workloadsAndPods(a.Workloads, a.Pods)+"."+mayMatchMore(a))
 	}
 	p.rest(len(policies))
+}
+
+// policyGaps names what keeps each applied policy from doing what it says.
+func (p *outcomePage) policyGaps(policies []whatif.AppliedPolicy) {
+	var conflicts, escapes []outcomeItem
+	for _, a := range policies {
+		ref := cluster.Ref{Kind: "PlacementPolicy", Name: a.Name}
+		// Those of a dry run are given with what it would do.
+		if len(a.Conflicts) > 0 && !a.DryRun {
+			conflicts = append(conflicts, outcomeItem{ref, itemsOf(a.Conflicts, func(c policy.Conflict) string { return c.Message })})
+		}
+		if len(a.EscapedBy) > 0 {
+			escapes = append(escapes, outcomeItem{ref, []string{p.names(itemsOf(a.EscapedBy, cluster.Ref.String))}})
+		}
+	}
+	p.section("Policies that exclude each other", yellow, conflicts)
+	p.section("Enforced, but not for these DaemonSets; that takes confineDaemonSets: true", yellow, escapes)
 }

@@ -81,12 +81,13 @@ func (c *comparison) comparePlacement(w *cluster.Workload) {
 		taints := []corev1.Taint{t}
 		now, evicted := c.Settings.Eviction(taints, after)
 		then, wasEvicted := c.Settings.Eviction(taints, before)
-		// A pod that does not tolerate the taint at all never goes to such a node, which is reported as nodes lost.
-		if !evicted || now.Toleration < 0 || wasEvicted && then.AfterSeconds <= now.AfterSeconds {
+		// A toleration with no time opens a pool, so its loss is reported as nodes lost. One with a time is a delay.
+		tolerated := now.Toleration >= 0
+		if !evicted || !tolerated && !wasEvicted || wasEvicted && then.AfterSeconds <= now.AfterSeconds {
 			continue
 		}
 		sooner := SoonerEviction{Key: t.Key, AfterSeconds: now.AfterSeconds}
-		sooner.Harm = !engine.Edited(w, was) || isImposed(&next.Placement, &after[now.Toleration])
+		sooner.Harm = !engine.Edited(w, was) || tolerated && isImposed(&next.Placement, &after[now.Toleration])
 		if t.Value != anyValue {
 			sooner.Value = t.Value
 		}

@@ -30,6 +30,10 @@ type AppliedPolicy struct {
 	ChangesPlacement bool `json:"changesPlacement"`
 	// ChangesEnforcement is set if failClosed changes, or what a matching DaemonSet gets at its next change. No next pod shows either.
 	ChangesEnforcement bool `json:"changesEnforcement"`
+	// Conflicts are those that admission would warn of.
+	Conflicts []policy.Conflict `json:"conflicts"`
+	// EscapedBy holds the matching DaemonSets that it does not hold, since it is enforced without confineDaemonSets.
+	EscapedBy []cluster.Ref `json:"escapedBy"`
 }
 
 // Undecided reports whether the answer says nothing of a policy in force, since the input does not show whom it matches.
@@ -57,9 +61,15 @@ func (c *comparison) reviewPolicies() {
 		match := diagnosis.MatchPolicy(p, &c.Snapshot, c.model.Sources, within)
 		applied := AppliedPolicy{
 			Name: p.Name, DryRun: p.Spec.DryRun, Workloads: len(match.Workloads), UndecidedIn: match.Undecided, NoMatch: match.NoMatch,
+			Conflicts: c.model.Policies.Conflicts(p),
 		}
 		for _, w := range match.Workloads {
 			applied.Pods += activePods(w)
+			if w.Role() == cluster.Daemon && slices.ContainsFunc(c.nextPod(w).Escapes, func(e policy.Escape) bool {
+				return e.Policy.Name == p.Name && !e.Confines && e.Gate == nil
+			}) {
+				applied.EscapedBy = append(applied.EscapedBy, w.Ref)
+			}
 			isNew := c.before.workload(w.Ref) == nil
 			applied.ChangesPlacement = applied.ChangesPlacement || !p.Spec.DryRun && (changed.Has(w.Ref) || isNew && c.gives(p, w))
 		}
