@@ -30,6 +30,11 @@ type Missed struct {
 // Withhold takes the command away, and says what to do instead.
 func (m *Missed) Withhold(instead string) { m.Message, m.Command = m.finding+"; "+instead, "" }
 
+// Caution puts what to know first in front of the remedy.
+func (m *Missed) Caution(text string) {
+	m.Message = m.finding + "; " + text + strings.TrimPrefix(m.Message, m.finding)
+}
+
 // MissedPolicies finds the stored pods that a policy or an annotation would still change.
 func MissedPolicies(snapshot *cluster.Snapshot, workloads []*cluster.Workload, policies *policy.Set) []Missed {
 	var all []Missed
@@ -37,10 +42,6 @@ func MissedPolicies(snapshot *cluster.Snapshot, workloads []*cluster.Workload, p
 	for _, w := range workloads {
 		m := Missed{Ref: w.Ref, Workload: w}
 		namespace := snapshot.Namespace(w.Namespace)
-		var authored *cluster.Template
-		if !w.Inferred && !w.Stored {
-			authored = &w.Template
-		}
 		var pods []*cluster.Pod
 		// Replicas share their template, and so what they lack.
 		lacks := map[*cluster.Template][]Lack{}
@@ -53,7 +54,7 @@ func MissedPolicies(snapshot *cluster.Snapshot, workloads []*cluster.Workload, p
 				subject := policy.Subject{Namespace: namespace, Template: *pod.Template, Role: w.Role(), DaemonSet: w.Name}
 				// A pod that named its node gets no selector, but only its template still shows that.
 				subject.Template.NodeName = w.Template.NodeName
-				lacks[pod.Template] = history.Lacks(subject, authored)
+				lacks[pod.Template] = history.Lacks(subject, Authored(w))
 			}
 			var worst Cause
 			for _, l := range lacks[pod.Template] {
@@ -95,6 +96,14 @@ func Lacked(subject policy.Subject, policies, keyless *policy.Set) []policy.Sour
 		reached := slices.Contains(strings.Split(subject.Template.Annotations[v1alpha1.AppliedAnnotation], ","), source.ID())
 		return reached && !slices.Contains(keyless.Decide(subject).Applied, source)
 	})
+}
+
+// Authored returns the template from which the workload's pods were made, or nil if only the pods were read.
+func Authored(w *cluster.Workload) *cluster.Template {
+	if w.Inferred || w.Stored {
+		return nil
+	}
+	return &w.Template
 }
 
 func (m *Missed) describe(snapshot *cluster.Snapshot, pods []*cluster.Pod, reasons map[policy.Source]string) {

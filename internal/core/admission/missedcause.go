@@ -44,6 +44,8 @@ type Lack struct {
 	doubt string
 	// superseded is set if the pod has another value, which is either an earlier one of the policy's or its author's own.
 	superseded bool
+	// byAbsence is set if removing a label could have brought the pod under the policy. That leaves no date.
+	byAbsence bool
 }
 
 // Cause judges a pod by its creation time, and says why. It returns "" if that pod lacks nothing after all.
@@ -58,6 +60,8 @@ func (l *Lack) Cause(created time.Time) (cause Cause, why string) {
 		return CauseUnknown, l.doubt
 	case created.IsZero():
 		return CauseUnknown, "the pod's age is not known"
+	case l.byAbsence:
+		return CauseWebhook, "the webhook did not answer, unless its namespace has lost a label since"
 	default:
 		return CauseWebhook, "the webhook did not answer"
 	}
@@ -127,6 +131,8 @@ func (h *History) date(source policy.Source, subject policy.Subject) Lack {
 			requirements, _ := cluster.Selector(p.Spec.NamespaceSelector).Requirements()
 			for _, r := range requirements {
 				keys = append(keys, r.Key())
+				_, has := subject.Namespace.Labels[r.Key()]
+				l.byAbsence = l.byAbsence || !has
 			}
 			l.dateNamespace(subject.Namespace, keys, nil)
 		}

@@ -40,6 +40,7 @@ func TestWhyAPodLacksItsPlacement(t *testing.T) {
 		ofTeam    = "{namespaceSelector: {matchLabels: {team: a}}, nodeSelector: {pool: spot}}"
 		imports   = "{import: [SchedulerAnnotations]}"
 		scheduler = "scheduler.alpha.kubernetes.io/node-selector"
+		unless    = "{namespaceSelector: {matchExpressions: [{key: skip, operator: DoesNotExist}]}, nodeSelector: {pool: spot}}"
 		minute    = "{tolerations: [{key: spot, operator: Exists, effect: NoExecute, tolerationSeconds: 60}]}"
 	)
 	unreported := editedOn(2, spot)
@@ -61,6 +62,7 @@ func TestWhyAPodLacksItsPlacement(t *testing.T) {
 
 		"labelled before":     {policy: createdOn(1, ofTeam), namespace: written(2, "labels", "team", "a"), want: webhook},
 		"labelled later":      {policy: createdOn(1, ofTeam), namespace: written(9, "labels", "team", "a"), want: older},
+		"label may have gone": {policy: createdOn(1, unless), want: webhook},
 		"label without date":  {policy: createdOn(1, ofTeam), namespace: "labels: {team: a}", want: unknown},
 		"another label later": {policy: createdOn(1, spot), namespace: written(9, "labels", "cost", "1"), want: webhook},
 		"opted in later":      {policy: createdOn(1, spot), namespace: written(9, "labels", v1alpha1.IgnoreLabel, "false"), want: older},
@@ -101,7 +103,8 @@ func TestWhyAPodLacksItsPlacement(t *testing.T) {
 		snapshot := objects.Snapshot()
 		var got admission.Missed
 		for _, got = range admission.MissedPolicies(snapshot, snapshot.Workloads(), policy.SetOf(snapshot, cluster.DefaultSettings())) {
-			if strings.Contains(got.Message, "webhook") != (test.want == webhook) {
+			if strings.Contains(got.Message, "webhook") != (test.want == webhook) ||
+				strings.Contains(got.Message, "lost a label") != (name == "label may have gone") {
 				t.Errorf("%s: %s", name, got.Message)
 			}
 		}

@@ -82,6 +82,8 @@ func (m *PolicyWorkload) addPods(p *v1alpha1.PlacementPolicy, snapshot *cluster.
 		return source.Kind == policy.FromPolicy && source.Name == p.Name || slices.ContainsFunc(p.Spec.Import, source.ImportedBy)
 	}
 	namespace, keyless := snapshot.Namespace(w.Namespace), policies.WithKeys(nil)
+	// Only the author's template tells an earlier value of the policy's from the pod's own.
+	authored := admission.Authored(w)
 	// Replicas share their template, and so their answer.
 	lacks := map[*cluster.Template]bool{}
 	var outdated []*cluster.Pod
@@ -97,7 +99,8 @@ func (m *PolicyWorkload) addPods(p *v1alpha1.PlacementPolicy, snapshot *cluster.
 			subject := policy.Subject{Namespace: namespace, Template: *pod.Template, Role: w.Role(), DaemonSet: w.Name}
 			// A pod that named its node gets no selector, but only its template still shows that.
 			subject.Template.NodeName = w.Template.NodeName
-			lacks[pod.Template] = slices.ContainsFunc(admission.Lacked(subject, policies, keyless), isOfPolicy)
+			lacks[pod.Template] = slices.ContainsFunc(admission.Lacked(subject, policies, keyless), isOfPolicy) ||
+				w.Role() != cluster.Daemon && authored != nil && slices.ContainsFunc(policies.Superseded(subject, authored), isOfPolicy)
 		}
 		if lacks[pod.Template] {
 			m.OutdatedPods, outdated = append(m.OutdatedPods, pod.Name), append(outdated, pod)

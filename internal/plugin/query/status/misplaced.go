@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/admission"
@@ -227,8 +228,22 @@ func (s *builder) replacing(message string, w *cluster.Workload, pods []*cluster
 	if next.Refusal != "" {
 		return Advice{Message: message + "a replacement would be refused, so mend that first: " + next.Refusal}
 	}
+	if s.selectsNoNode(next) {
+		message += noNodeCaution + "; "
+	}
 	remedy, command := disruption.ReplacePods(s.snapshot, w, pods)
 	return Advice{message + remedy, command}
+}
+
+const noNodeCaution = "no node has the labels that a replacement would ask for, so it would stay Pending until one joins"
+
+// selectsNoNode is false where no nodes were read.
+func (s *builder) selectsNoNode(next *policy.Preview) bool {
+	required := nodeaffinity.NewRequiredNodeAffinity(next.Template.NodeSelector, &corev1.Affinity{NodeAffinity: next.Template.NodeAffinity})
+	return len(s.snapshot.Nodes) > 0 && !slices.ContainsFunc(s.snapshot.Nodes, func(node *corev1.Node) bool {
+		selected, _ := required.Match(node) // A term that does not parse selects no node.
+		return selected
+	})
 }
 
 // reportMissed makes problems of Missed and Outside. A pod that is outside has usually missed that policy, which is said once.
@@ -238,6 +253,8 @@ func (s *builder) reportMissed() {
 		m := &s.Missed[i]
 		if slices.ContainsFunc(s.Blocked, func(b Blocked) bool { return b.Ref == m.Ref }) {
 			m.Withhold("a replacement would be refused, so let it past its guard first")
+		} else if s.selectsNoNode(new(s.policies.Preview(s.snapshot, m.Workload))) {
+			m.Caution(noNodeCaution)
 		}
 		advice := Advice{m.Message, m.Command}
 		if j := slices.IndexFunc(outside, func(o Outside) bool { return explains(m, &o) }); j >= 0 {
