@@ -62,7 +62,7 @@ func (w *workloadObject) template() (*workloadTemplate, error) {
 func (t *workloadTemplate) authored(placement cluster.Template, confined bool) corev1.PodTemplateSpec {
 	authored, whole := policy.Authored(placement), t.whole
 	if confined {
-		authored = policy.Unconfined(authored)
+		authored = policy.Comparable(authored)
 		whole.Spec.NodeSelector = authored.NodeSelector
 		whole.Spec.Affinity = &corev1.Affinity{
 			NodeAffinity: authored.NodeAffinity, PodAffinity: authored.PodAffinity, PodAntiAffinity: authored.AntiAffinity,

@@ -105,7 +105,7 @@ func Edited(w, was *cluster.Workload) bool {
 
 // sameTemplate leaves out the fields that an API server fills in, which a manifest lacks.
 func sameTemplate(a, b cluster.Template) bool {
-	a, b = Unconfined(Authored(a)), Unconfined(Authored(b))
+	a, b = Comparable(Authored(a)), Comparable(Authored(b))
 	equal := equality.Semantic.DeepEqual
 	return a.NodeName == b.NodeName && maps.Equal(a.NodeSelector, b.NodeSelector) && equal(a.NodeAffinity, b.NodeAffinity) &&
 		equal(a.Tolerations, b.Tolerations) && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&

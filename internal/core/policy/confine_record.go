@@ -85,6 +85,15 @@ func Unconfined(t cluster.Template) cluster.Template {
 	return t
 }
 
+// Comparable is Unconfined for telling whether the author has changed a template. It drops an empty node affinity,
+// which many charts write and which a confined template no longer shows.
+func Comparable(t cluster.Template) cluster.Template {
+	if t = Unconfined(t); len(requiredTerms(t.NodeAffinity))+len(preferredTerms(t.NodeAffinity)) == 0 {
+		t.NodeAffinity = nil
+	}
+	return t
+}
+
 // ownTerms returns required terms without what was ANDed into them.
 func (r *confinedRecord) ownTerms(terms []corev1.NodeSelectorTerm) []corev1.NodeSelectorTerm {
 	added := requiring(requiredTerms(r.NodeAffinity))

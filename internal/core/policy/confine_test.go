@@ -106,6 +106,14 @@ func TestUnconfinedAfterAnEdit(t *testing.T) {
 	}
 }
 
+func TestAManifestWithAnEmptyAffinityIsUnchangedOnceConfined(t *testing.T) {
+	manifest := cluster.Template{NodeAffinity: &corev1.NodeAffinity{}}
+	stored := newSet(confining(nil, anyOf("a"))).Confine(daemonSetOf("", manifest)).Template
+	if diff := cmp.Diff(policy.Comparable(manifest).NodeAffinity, policy.Comparable(stored).NodeAffinity); diff != "" {
+		t.Errorf("(-manifest +stored):\n%s", diff)
+	}
+}
+
 func TestConfineIsUndoneExactlyAndCannotBeForged(t *testing.T) {
 	random := rand.New(rand.NewPCG(17, 1))
 	placement := func() (t cluster.Template) {
