@@ -56,6 +56,8 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 	held := withLabel("held", tenant.namespace)
 	elder := create(t, newPod(tenant.namespace, "elder", held, gated))
 	oldAgent := create(t, newDaemonSet(tenant.namespace, "old-agent", held, withNodeSelector(map[string]string{"pool": "none"})))
+	pinned := create(t, newDaemonSet(tenant.namespace, "pinned", held, onNode(node.Name)))
+	unmatched := create(t, newDaemonSet(tenant.namespace, "unmatched"))
 	// The longest name that a policy can have.
 	name := tenant.namespace + strings.Repeat("x", 253-len(tenant.namespace))
 	hasOS := labelExists(corev1.LabelOSStable)
@@ -121,6 +123,8 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 	const unconfined = "which this DaemonSet lacks"
 	wantForbidden(t, "a new DaemonSet", tenant.Create(t.Context(), newDaemonSet(tenant.namespace, "new-agent", held)), unconfined)
 	wantForbidden(t, "a DaemonSet that drops the selector", edit(agent, withNodeSelector(nil)), unconfined)
+	wantForbidden(t, "a DaemonSet that drops its nodeName", edit(pinned, onNode("")), unconfined)
+	wantForbidden(t, "a DaemonSet that comes to match", edit(unmatched, held), unconfined)
 	// Updates of pods are not judged, since Kubernetes refuses the one that could widen a pod's choice of nodes.
 	if err := fill(hollow, labelExists("x")); !apierrors.IsInvalid(err) {
 		t.Errorf("filling an empty term: got %v, want it to be invalid", err)
@@ -140,6 +144,7 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 		"Tollgate's own pod":        try(env.client, sandbox.Namespace, held, restricted),
 		"a DaemonSet's pod":         daemonSets.Create(t.Context(), ownedByDaemonSet(newPod(tenant.namespace, "agent", held)), client.DryRunAll),
 		"an older DaemonSet's edit": edit(oldAgent, withAnnotation("edited", "yes")),
+		"a confined one's label":    edit(agent, withLabel("version", "2")),
 		"a mirror pod":              kubelet.Create(t.Context(), mirror, client.DryRunAll),
 		"an update of an older pod": fill(elder, labelExists("x")),
 	} {

@@ -49,7 +49,7 @@ func (s *Set) Refusals(subject Subject) []Refusal {
 	return refusalsOf(s.judging(subject), &subject.Template, newPod)
 }
 
-// DaemonSetRefusals is Refusals for a DaemonSet's template that is new, or whose selector or node affinity changes.
+// DaemonSetRefusals is Refusals for a DaemonSet's template that is new, or whose selector, node affinity, nodeName or labels change.
 // Its pods are never refused, so that a DaemonSet from before the policy keeps running.
 func (s *Set) DaemonSetRefusals(subject Subject) []Refusal {
 	if _, awaited := s.awaited[cluster.Ref{Namespace: subject.Namespace.Name, Name: subject.DaemonSet}]; awaited {

@@ -60,12 +60,13 @@ func (s *Set) AdmissionPolicies(object *v1alpha1.PlacementPolicy) []AdmissionPol
 	w.exempt = w.Join(cel.Any, append(s.awaitedCEL(), cel.Not(w.matches(p)))...)
 	daemonSets := cel.MatchPods(object.Spec.NamespaceSelector, nil, s.failOpenNamespaces(), admissionv1.Create, admissionv1.Update)
 	daemonSets.ResourceRules[0].APIGroups, daemonSets.ResourceRules[0].Resources = []string{"apps"}, []string{"daemonsets"}
-	changed := func(field string) string {
-		return "object.spec.template.spec." + field + " != oldObject.spec.template.spec." + field
+	// Labels decide which policies match. Tolerations are left out, since Tollgate updates those of older DaemonSets.
+	anew := []string{"oldObject == null"}
+	for _, field := range []string{"spec.?nodeSelector", "spec.?affinity.?nodeAffinity", "spec.?nodeName", "?metadata.?labels"} {
+		anew = append(anew, "object.spec.template."+field+" != oldObject.spec.template."+field)
 	}
-	return append(all, w.write(forDaemonSets, daemonSets, admissionv1.MatchCondition{
-		Name: "new-or-selects-anew", Expression: cel.Any("oldObject == null", changed("?nodeSelector"), changed("?affinity.?nodeAffinity")),
-	}))
+	condition := admissionv1.MatchCondition{Name: "new-or-selects-anew", Expression: cel.Any(anew...)}
+	return append(all, w.write(forDaemonSets, daemonSets, condition))
 }
 
 // awaitedCEL has a condition for each DaemonSet that a gate waits for.

@@ -27,6 +27,7 @@ func TestFailClosedRefusesNothingThatTheWebhookGives(t *testing.T) {
 			policies[i] = &v1alpha1.PlacementPolicy{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("p", i)}, Spec: v1alpha1.PlacementPolicySpec{
 				NodeSelector: anySelector.Draw(t, "selector"), NodeAffinity: anyAffinity(1).Draw(t, "affinity"),
 				Enforce: enforce, FailClosed: enforce && rapid.Bool().Draw(t, "failClosed"),
+				ConfineDaemonSets: enforce && rapid.Bool().Draw(t, "confineDaemonSets"),
 			}}
 		}
 		set := policy.NewSet(policies, settings())
@@ -34,6 +35,11 @@ func TestFailClosedRefusesNothingThatTheWebhookGives(t *testing.T) {
 			NodeName:     rapid.SampledFrom([]string{"", "node"}).Draw(t, "nodeName"),
 			NodeSelector: anySelector.Draw(t, "own selector"), NodeAffinity: anyAffinity(0).Draw(t, "own affinity"),
 		}}
+		daemonSet := policy.Subject{Namespace: namespace, Template: subject.Template, Role: cluster.Daemon, DaemonSet: "agent"}
+		daemonSet.Template = set.Confine(daemonSet).Template
+		if refusals := set.DaemonSetRefusals(daemonSet); len(refusals) > 0 {
+			t.Fatalf("the confined DaemonSet is refused: %v", refusals)
+		}
 		subject.Template = set.Admit(subject).Template
 		if refusals := set.Refusals(subject); len(refusals) > 0 {
 			t.Fatalf("the placed pod is refused: %v", refusals)
