@@ -44,11 +44,12 @@ func benchFailClosed(ctx context.Context, o options) ([]row, error) {
 				// Each namespace follows itself as often as the other.
 				namespace := []string{ourNamespace, bystander}[(turn+warmUpPods)/2%2]
 				pod, took, err := c.create(ctx, namespace)
-				if err != nil {
+				switch {
+				case err != nil:
 					return nil, err
-				} else if isPlaced(pod) != (namespace == ourNamespace) {
+				case isPlaced(pod) != (namespace == ourNamespace):
 					return nil, fmt.Errorf("pod %s/%s has the selector %v", namespace, pod.Name, pod.Spec.NodeSelector)
-				} else if turn >= 0 {
+				case turn >= 0:
 					times[closed][namespace] = append(times[closed][namespace], took)
 				}
 			}
