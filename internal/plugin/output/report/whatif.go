@@ -170,7 +170,7 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 	case sooner != "" && nothingElse:
 	case o.Harmful():
 		p.paragraph(span{"Harm: ", red}, bold, strings.Join(parts, ", ")+".")
-	case len(notices) == 0, o.Incomplete && !slices.ContainsFunc(o.Policies, whatif.AppliedPolicy.Undecided):
+	case len(notices) == 0, o.Incomplete:
 		p.noHarm(o, harmlessHeadline(o))
 	}
 	if sooner != "" {

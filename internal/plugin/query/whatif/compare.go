@@ -84,7 +84,6 @@ func Compare(before, after Cluster) (*Outcome, error) {
 	c.noteDescheduler()
 	c.noteGaps()
 	c.outcome.PlacedFirst = before.placedFirst
-	c.outcome.Incomplete = slices.ContainsFunc(c.outcome.Policies, AppliedPolicy.Undecided)
 	c.outcome.Result = func() Cluster {
 		result := c.result()
 		result.Quotas, result.script, result.applied, result.appliedPolicies = c.model.QuotasNow(), nil, false, nil

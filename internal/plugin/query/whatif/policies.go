@@ -131,7 +131,7 @@ func (c *comparison) tryDryRuns() error {
 	if err != nil {
 		return err
 	}
-	next.Incomplete = next.Incomplete || before.Incomplete()
+	next.Incomplete = before.Incomplete()
 	c.outcome.OnceInForce = next
 	c.note(next.NotChecked...)
 	return nil
