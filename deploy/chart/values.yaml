@@ -27,11 +27,10 @@ gates:
   # Apply NodeGates. Off, the controller cannot write to nodes.
   enabled: true
 guards:
-  # Apply TaintGuards.
+  # Apply TaintGuards. Off, the controller cannot write admission policies, unless failClosed.enabled is true.
   enabled: true
-failClosed:
-  # Apply the failClosed of policies. With this and guards off, the controller cannot write admission policies.
-  enabled: true
+# Apply the failClosed of policies. Unless you set enabled here, it follows guards.enabled, since it needs the same rights.
+failClosed: {}
 relocation:
   # Apply Relocations. On, the controller may evict any pod that its budget lets go.
   enabled: false

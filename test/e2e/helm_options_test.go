@@ -35,8 +35,7 @@ func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
 	const spot = `{includeSystemNamespaces: true, daemonSets: true, podSelector: {matchLabels: {spot: "yes"}},
 		tolerations: [{key: spot, operator: Exists}]}`
 	failing := fmt.Sprintf(`failurePolicy: Fail, failOpenNamespaces: [%s], policies: {spot: %s}`, cni, spot)
-	r.apply(`{wildcards: {enabled: false}, gates: {enabled: false}, guards: {enabled: false}, failClosed: {enabled: false}, `+
-		failing+"}").wantCode(t, 0)
+	r.apply(`{wildcards: {enabled: false}, gates: {enabled: false}, guards: {enabled: false}, `+failing+"}").wantCode(t, 0)
 	featureRights := []string{
 		"patch nodes", "list nodegates", "list taintguards", "create validatingadmissionpolicies",
 		"delete validatingadmissionpolicybindings",
@@ -79,7 +78,7 @@ func TestHelmWithFeaturesOffAndFailingClosed(t *testing.T) {
 	wantNothingForbidden(t, log())
 
 	must(t, env.controller.Stop())
-	r.apply("{guards: {enabled: false}, "+failing+"}").wantCode(t, 0)
+	r.apply("{guards: {enabled: false}, failClosed: {enabled: true}, "+failing+"}").wantCode(t, 0)
 	r.wantRights(true, "create validatingadmissionpolicies", "delete validatingadmissionpolicybindings")
 	r.apply("{relocation: {enabled: true}, "+failing+"}").wantCode(t, 0)
 	r.wantRights(true, featureRights...)

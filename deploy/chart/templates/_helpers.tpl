@@ -48,5 +48,5 @@ such values in parentheses, as (.Values.a).b, and these two helpers repeat their
 
 {{/* Empty when it is off. */}}
 {{- define "tollgate.failClosed" -}}
-{{ if dig "enabled" true (.Values.failClosed | default dict) }}true{{ end }}
+{{ if dig "enabled" .Values.guards.enabled (.Values.failClosed | default dict) }}true{{ end }}
 {{- end }}

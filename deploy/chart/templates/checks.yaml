@@ -19,7 +19,7 @@
   {{- end }}
   {{- range $name, $spec := $specs }}
     {{- if ($spec).failClosed }}
-      {{- fail (printf "failClosed.enabled=false would leave PlacementPolicy %s with nothing to look after its admission policy; first take failClosed out of it" $name) }}
+      {{- fail (printf "nothing would look after the admission policy of PlacementPolicy %s; set failClosed.enabled=true, or first take failClosed out of it" $name) }}
     {{- end }}
   {{- end }}
 {{- end }}

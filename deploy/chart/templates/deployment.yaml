@@ -69,8 +69,9 @@ spec:
         - --{{ $feature }}=false
         {{- end }}
         {{- end }}
-        {{- if not (include "tollgate.failClosed" .) }}
-        - --fail-closed=false
+        {{- $failClosed := not (empty (include "tollgate.failClosed" .)) }}
+        {{- if ne $failClosed .Values.guards.enabled }}
+        - --fail-closed={{ $failClosed }}
         {{- end }}
         {{- if (.Values.relocation).enabled }}
         - --relocation

@@ -77,8 +77,8 @@ func ParseOptions(args []string, help io.Writer) (Options, error) {
 	flags.IntVarP(&o.Verbosity, "v", "v", 0, "Log verbosity.")
 	flags.BoolVar(&o.Gates, "gates", true, "Apply NodeGates. Delete them before turning it off, or their taints stay.")
 	flags.BoolVar(&o.Guards, "guards", true, "Apply TaintGuards. Delete them before turning it off, or their admission policies stay.")
-	flags.BoolVar(&o.FailClosed, "fail-closed", true,
-		"Apply the failClosed of policies. Take it out of them before turning this off, or their admission policies stay.")
+	flags.BoolVar(&o.FailClosed, "fail-closed", false, "Apply the failClosed of policies. The default is that of --guards, "+
+		"which needs the same rights. Take the field out of them before turning this off, or their admission policies stay.")
 	flags.BoolVar(&o.Relocation, "relocation", false, "Apply Relocations, which evict pods. Turning it off undoes the moves in flight.")
 	flags.BoolVar(&o.Wildcards, "wildcards", true, "Expand * in toleration keys. Turning it off removes nothing from pods or templates.")
 	flags.DurationVar(&o.KeyMaxAge, "key-max-age", 90*24*time.Hour, "How long a taint key is remembered after it was last seen.")
@@ -102,6 +102,9 @@ func ParseOptions(args []string, help io.Writer) (Options, error) {
 	}
 	if flags.NArg() > 0 {
 		return o, fmt.Errorf("unexpected argument %q; see --help", flags.Arg(0))
+	}
+	if !flags.Changed("fail-closed") {
+		o.FailClosed = o.Guards
 	}
 	if o.KeyMaxAge < time.Second || o.BackgroundRate <= 0 {
 		return o, errors.New("--key-max-age must be at least 1s, and --background-rate above 0")

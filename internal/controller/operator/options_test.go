@@ -18,3 +18,13 @@ func TestFlagsThatCannotWorkAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestFailClosedFollowsGuardsUnlessItIsSet(t *testing.T) {
+	for flags, want := range map[string]bool{
+		"": true, "--guards=false": false, "--guards=false --fail-closed": true, "--fail-closed=false": false,
+	} {
+		if o, err := ParseOptions(strings.Fields(flags), io.Discard); err != nil || o.FailClosed != want {
+			t.Errorf("%q: got %t and the error %v, want %t", flags, o.FailClosed, err, want)
+		}
+	}
+}

@@ -69,7 +69,7 @@ func (f failClosed) sync(ctx context.Context, p *v1alpha1.PlacementPolicy, ready
 		ready.Message += " failClosed refuses nothing, since the policy has no nodeSelector and no required nodeAffinity."
 	case len(wanted) == 0:
 	case !f.env.FailClosed:
-		notReady(v1alpha1.ReasonDisabled, open+"the controller runs with --fail-closed=false; set the chart value failClosed.enabled.")
+		notReady(v1alpha1.ReasonDisabled, open+"the controller runs without --fail-closed; set the chart value failClosed.enabled.")
 		return 0, nil
 	case slices.ContainsFunc(wanted, func(a policy.AdmissionPolicy) bool { return a.Spec.Size() > maxGeneratedBytes }):
 		notReady(v1alpha1.ReasonNotCompiled, open+"its admission policy is too large to store; shorten it, or the stronger ones that overlap it.")
