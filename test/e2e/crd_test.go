@@ -205,10 +205,11 @@ func TestKubectlGetShowsAPolicysColumns(t *testing.T) {
 		Priority:          7,
 	})
 	header, row, _ := strings.Cut(kubectl(t, "", "get", "placementpolicy", name).wantCode(t, 0), "\n")
-	if diff := cmp.Diff([]string{"NAME", "PRIORITY", "ENFORCE", "READY", "AGE"}, strings.Fields(header)); diff != "" {
+	columns := []string{"NAME", "PRIORITY", "ENFORCE", "READY", "DRY-RUN", "MATCHED", "OUTDATED", "AGE"}
+	if diff := cmp.Diff(columns, strings.Fields(header)); diff != "" {
 		t.Errorf("header (-want +got):\n%s", diff)
 	}
 	if want := name + " 7 false True "; !strings.HasPrefix(strings.Join(strings.Fields(row), " "), want) {
-		t.Errorf("got the row %q, want %q and an age", row, want)
+		t.Errorf("got the row %q, want it to start with %q", row, want)
 	}
 }

@@ -154,7 +154,7 @@ func TestFailClosedHoldsATenantWhileTollgateIsDown(t *testing.T) {
 	}
 	waitFact(t, web, "the refusal in the conditions", true, func() bool { return strings.Contains(replicaFailure(web), lacksSelector) })
 
-	restartController(t, "--guards=false")
+	restartController(t, "--guards=false", "--fail-closed")
 	waitPods(t, tenant.namespace, "web", 1, func(pod *corev1.Pod) error {
 		if pod.Spec.NodeName != node.Name {
 			return fmt.Errorf("it is on %q", pod.Spec.NodeName)

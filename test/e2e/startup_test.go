@@ -71,17 +71,22 @@ func launchController(t *testing.T, flags ...string) (waitLog func(string)) {
 // forbidController takes away the controller's rights on resources, until the test ends or restore is called.
 func forbidController(t *testing.T, resources ...string) (restore func()) {
 	t.Helper()
-	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "tollgate-controller"}}
-	must(t, refresh(role))
-	rules := slices.Clone(role.Rules)
-	update(t, role, func() {
-		role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
-			return slices.Contains(resources, rule.Resources[0])
+	var originals []*rbacv1.ClusterRole
+	for _, name := range []string{"tollgate-controller", "tollgate-relocation"} {
+		role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		must(t, refresh(role))
+		originals = append(originals, role.DeepCopy())
+		update(t, role, func() {
+			role.Rules = slices.DeleteFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+				return slices.Contains(resources, rule.Resources[0])
+			})
 		})
-	})
+	}
 	restore = func() {
-		role.Rules, role.ResourceVersion = rules, ""
-		must(t, env.client.Update(context.Background(), role))
+		for _, role := range originals {
+			role.ResourceVersion = ""
+			must(t, env.client.Update(context.Background(), role))
+		}
 	}
 	t.Cleanup(restore)
 	return restore
