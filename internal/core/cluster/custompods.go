@@ -74,10 +74,7 @@ func (x customIndex) find(owner Ref, t *Template) *Workload {
 // GroupedLike returns the snapshot with its pods grouped as they are once custom resources are applied, so that the two
 // can be compared. A cluster's custom resources are not read, so its pods stand in for them.
 func (s *Snapshot) GroupedLike(after *Snapshot) Snapshot {
-	isNew := func(w *Workload) bool {
-		_, found := slices.BinarySearchFunc(s.Controllers, w.Ref, (*Workload).Compare)
-		return w.Custom != nil && !found
-	}
+	isNew := func(w *Workload) bool { return w.Custom != nil && s.Controller(w.Ref) == nil }
 	grouped := *s
 	if !slices.ContainsFunc(after.Controllers, isNew) {
 		return grouped

@@ -23,10 +23,10 @@ func (w *Workload) Members(storage Storage) []Member {
 	}
 	count, bound := int(w.Replicas), map[string]*Pod{}
 	for _, pod := range w.Pods {
-		if pod.Node != "" && pod.active() {
+		if pod.Node != "" && pod.Active() {
 			bound[pod.Name] = pod
 		}
-		if w.Inferred && pod.active() {
+		if w.Inferred && pod.Active() {
 			count = max(count, w.Ordinal(pod)+1)
 		}
 	}

@@ -118,6 +118,9 @@ func (p *Pod) IsMirror() bool {
 // RevisionHash names the template from which a StatefulSet or a DaemonSet made the pod. Compare Workload.UpdateRevision.
 func (p *Pod) RevisionHash() string { return p.Template.Labels[appsv1.ControllerRevisionHashLabelKey] }
 
+// Active reports whether the pod has neither ended nor been told to.
+func (p *Pod) Active() bool { return !p.Finished() && !p.Terminating }
+
 // Finished reports whether the pod has ended, and so takes no room.
 func (p *Pod) Finished() bool { return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sort"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -168,12 +167,11 @@ func (q *Quota) count(used corev1.ResourceList, t *Template, apply func(*resourc
 
 func (u *QuotaUsage) of(namespace string, q *Quota) corev1.ResourceList {
 	if u.used[q] == nil {
-		used, pods := corev1.ResourceList{}, u.snapshot.Pods
-		first := sort.Search(len(pods), func(i int) bool { return pods[i].Namespace >= namespace })
-		for i := first; i < len(pods) && pods[i].Namespace == namespace; i++ {
-			if pods[i].countsForQuota() {
-				q.count(used, pods[i].Template, (*resource.Quantity).Add)
-			} else if has(q.Hard, podCount) && pods[i].Finished() && q.Covers(pods[i].Template) {
+		used := corev1.ResourceList{}
+		for _, pod := range u.snapshot.PodsIn(namespace) {
+			if pod.countsForQuota() {
+				q.count(used, pod.Template, (*resource.Quantity).Add)
+			} else if has(q.Hard, podCount) && pod.Finished() && q.Covers(pod.Template) {
 				AddResources(used, corev1.ResourceList{podCount: *resource.NewQuantity(1, resource.DecimalSI)})
 			}
 		}

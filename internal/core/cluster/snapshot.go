@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -116,6 +117,21 @@ func (s *Snapshot) Controller(ref Ref) *Workload {
 		return s.Controllers[i]
 	}
 	return nil
+}
+
+// Pod returns one of the Pods, or nil.
+func (s *Snapshot) Pod(ref Ref) *Pod {
+	if i, found := slices.BinarySearchFunc(s.Pods, ref, func(p *Pod, ref Ref) int { return p.Ref().Compare(ref) }); found {
+		return s.Pods[i]
+	}
+	return nil
+}
+
+// PodsIn returns the Pods of a namespace.
+func (s *Snapshot) PodsIn(namespace string) []*Pod {
+	first := sort.Search(len(s.Pods), func(i int) bool { return s.Pods[i].Namespace >= namespace })
+	end := sort.Search(len(s.Pods), func(i int) bool { return s.Pods[i].Namespace > namespace })
+	return s.Pods[first:end:end]
 }
 
 // Ref names an object.

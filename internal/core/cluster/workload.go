@@ -193,7 +193,7 @@ func (w *Workload) addPod(pod *Pod) {
 		w.Parts = append(w.Parts, pod.Owner)
 	}
 	if w.Inferred {
-		isReplica := pod.active() && pod.ReleasedFrom == ""
+		isReplica := pod.Active() && pod.ReleasedFrom == ""
 		if isReplica {
 			w.Replicas++
 		}
@@ -256,8 +256,6 @@ func (p *Pod) maker() Ref {
 	}
 	return p.Owner
 }
-
-func (p *Pod) active() bool { return !p.Finished() && !p.Terminating }
 
 // withoutNodePin undoes ReplaceDaemonSetPodNodeNameNodeAffinity in pkg/controller/daemon/util, as far
 // as it can be: the template's own required terms are lost.

@@ -3,6 +3,7 @@ package disruption
 import (
 	"fmt"
 	"iter"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -124,6 +125,20 @@ type Verdict struct {
 	// Budgets are those that were asked, and Status is that of the only one.
 	Budgets []*cluster.Budget
 	Status  Status
+}
+
+// BudgetNames names the budgets that were asked.
+func (v Verdict) BudgetNames() (names []string) {
+	for _, budget := range v.Budgets {
+		names = append(names, budget.Name)
+	}
+	return names
+}
+
+// ExplainSeveralBudgets words that refusal, and what ends it.
+func (v Verdict) ExplainSeveralBudgets() (message, fix string) {
+	return "the budgets " + strings.Join(v.BudgetNames(), " and ") + " cover it, and the Eviction API refuses a pod that has more than one",
+		"delete or narrow all but one of them"
 }
 
 // Evict mirrors Create in pkg/registry/core/pod/storage/eviction.go. statusOf is called only when the verdict

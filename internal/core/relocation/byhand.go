@@ -40,7 +40,7 @@ func openMove(snapshot *cluster.Snapshot, w *cluster.Workload, pod *cluster.Pod)
 	replicaSet := cluster.Ref{Kind: cluster.KindReplicaSet, Namespace: pod.Namespace, Name: pod.ReleasedFrom}
 	ready, readySiblings := 0, 0
 	for _, other := range w.Pods {
-		if other.Ready && IsRunning(other) && other.ReleasedFrom == "" {
+		if other.Ready && other.Active() && other.ReleasedFrom == "" {
 			if ready++; other.Owner == replicaSet {
 				readySiblings++
 			}

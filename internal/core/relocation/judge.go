@@ -88,7 +88,7 @@ func (c *Cluster) waitsForLower(s Subject) bool {
 		return false
 	}
 	for m := range c.MembersOf(s.Workload) {
-		if m.Ready && IsRunning(m.Pod) && set.Ordinal(m.Pod) < set.Ordinal(s.Pod) {
+		if m.Ready && m.Pod.Active() && set.Ordinal(m.Pod) < set.Ordinal(s.Pod) {
 			ready++
 		}
 	}
@@ -109,13 +109,8 @@ func (c *Cluster) budgetObstacle(s Subject, method v1alpha1.MoveMethod) *Obstacl
 	case answer.Refusal == "":
 		return nil
 	case answer.Refusal == disruption.SeveralBudgets:
-		var names []string
-		for _, budget := range answer.Budgets {
-			names = append(names, budget.Name)
-		}
-		return &Obstacle{v1alpha1.StuckSeveralBudgets,
-			"the budgets " + strings.Join(names, " and ") + " cover it, and the Eviction API refuses a pod that has more than one",
-			"delete or narrow all but one of them"}
+		message, fix := answer.ExplainSeveralBudgets()
+		return &Obstacle{v1alpha1.StuckSeveralBudgets, message, fix}
 	case status.Unscalable != nil:
 		return &Obstacle{v1alpha1.StuckBudget,
 			fmt.Sprintf("%s allows no eviction, since it cannot count the replicas of %s", answer.Budgets[0].Ref, status.Unscalable.Ref),

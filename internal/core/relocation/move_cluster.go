@@ -13,12 +13,7 @@ import (
 
 // pod returns one of the snapshot's pods, or nil.
 func (c *Cluster) pod(namespace, name string) *cluster.Pod {
-	ref := cluster.Ref{Kind: cluster.KindPod, Namespace: namespace, Name: name}
-	compare := func(p *cluster.Pod, ref cluster.Ref) int { return p.Ref().Compare(ref) }
-	if i, found := slices.BinarySearchFunc(c.Snapshot.Pods, ref, compare); found {
-		return c.Snapshot.Pods[i]
-	}
-	return nil
+	return c.Snapshot.Pod(cluster.Ref{Kind: cluster.KindPod, Namespace: namespace, Name: name})
 }
 
 // SubjectOf returns the pod of a move in flight. For one that is gone, it makes one from another of the workload, or from

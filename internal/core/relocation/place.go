@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sort"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -77,12 +76,8 @@ func (c *Cluster) quotaObstacle(next schedule.Candidate) *Obstacle {
 	if refusal == "" {
 		return nil
 	}
-	pods, gone := c.Snapshot.Pods, slices.Clone(next.Replaces)
-	first := sort.Search(len(pods), func(i int) bool { return pods[i].Namespace >= next.Namespace })
-	for _, pod := range pods[first:] {
-		if pod.Namespace != next.Namespace {
-			break
-		}
+	gone := slices.Clone(next.Replaces)
+	for _, pod := range c.Snapshot.PodsIn(next.Namespace) {
 		if stopping(pod) && c.Now.Before(OverdueAt(pod)) && c.State.NodeOf(pod) != nil {
 			gone = append(gone, pod)
 		}

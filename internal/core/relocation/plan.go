@@ -134,7 +134,7 @@ func (p *planner) planPods(plan *Plan, pods []*cluster.Pod) {
 	for _, pod := range pods {
 		// A pod without a workload only keeps a place for a planned move.
 		s, node := Subject{pod, p.WorkloadOf(pod)}, p.State.NodeOf(pod)
-		if s.Workload == nil || node == nil || !IsRunning(pod) && !stopping(pod) {
+		if s.Workload == nil || node == nil || !pod.Active() && !stopping(pod) {
 			continue
 		}
 		cause := p.Cause(r, s, node.Node)

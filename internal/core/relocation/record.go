@@ -135,7 +135,7 @@ func BackOffOf(annotations map[string]string) (b BackOff, found bool) {
 func (c *Cluster) backedOff(s Subject) *Obstacle {
 	for m := range c.MembersOf(s.Workload) {
 		b, found := BackOffOf(m.Pod.Template.Annotations)
-		if !found || !IsRunning(m.Pod) || !b.Until.IsZero() && !b.Until.After(c.Now) {
+		if !found || !m.Pod.Active() || !b.Until.IsZero() && !b.Until.After(c.Now) {
 			continue
 		}
 		fix := fmt.Sprintf("mend that, then remove the annotation %s from pod %s", v1alpha1.BackOffAnnotation, m.Pod.Name)

@@ -131,7 +131,7 @@ func (c *Cluster) rollingOut(s Subject) *Obstacle {
 	case controller.Kind == cluster.KindDeployment:
 		for m := range c.MembersOf(s.Workload) {
 			// Old pods that are on their way out do not count, or every finished rollout would for a while.
-			rolling = rolling || IsRunning(m.Pod) && m.Pod.Owner.Kind == cluster.KindReplicaSet && m.Pod.Owner != s.Pod.Owner &&
+			rolling = rolling || m.Pod.Active() && m.Pod.Owner.Kind == cluster.KindReplicaSet && m.Pod.Owner != s.Pod.Owner &&
 				c.controller(Subject{m.Pod, s.Workload}) == controller
 		}
 	case controller.Kind == cluster.KindStatefulSet && update.Strategy == cluster.RollingUpdate:

@@ -52,7 +52,7 @@ type replicas struct{ active, ready int }
 
 func (c *Cluster) otherReplicas(s Subject) (others replicas) {
 	for m := range c.MembersOf(s.Workload) {
-		if m.Pod != s.Pod && IsRunning(m.Pod) && !IsReleased(m.Pod) {
+		if m.Pod != s.Pod && m.Pod.Active() && !IsReleased(m.Pod) {
 			others.active++
 			if m.Ready {
 				others.ready++
@@ -61,6 +61,3 @@ func (c *Cluster) otherReplicas(s Subject) (others replicas) {
 	}
 	return others
 }
-
-// IsRunning reports whether a pod has neither ended nor been told to.
-func IsRunning(pod *cluster.Pod) bool { return !pod.Terminating && !pod.Finished() }

@@ -46,7 +46,7 @@ func (c *Cluster) sharedDisk(pod *cluster.Pod) (string, *cluster.Pod) {
 		var users []*cluster.Pod
 		for _, other := range c.State.NodeOf(pod).Pods {
 			for used := range c.claims(other) {
-				if used == name && other.Namespace == pod.Namespace && other != pod && IsRunning(other) {
+				if used == name && other.Namespace == pod.Namespace && other != pod && other.Active() {
 					users = append(users, other)
 				}
 			}

@@ -102,7 +102,7 @@ func (c *whatIfCommand) apply(now whatif.Cluster, paths []string) (whatif.Cluste
 		replicas[w.Ref] = w.Replicas
 	}
 	for _, w := range workloads {
-		_, isApplied := slices.BinarySearchFunc(applied.Controllers, w.Ref, (*cluster.Workload).Compare)
+		isApplied := applied.Controller(w.Ref) != nil
 		if in.inFiles[w.Object()] && !isApplied && w.HasCustomOwner() && len(w.Pods) > 0 {
 			c.note(in, "not checked", w.String()+" is not in the new manifest, and its pods are taken to stay")
 		}

@@ -85,8 +85,7 @@ func (c *Cluster) podName(w *Workload, target *Node) string {
 		ref := stem
 		ref.Name += "-" + strconv.Itoa(first+c.serials[stem])
 		c.serials[stem]++
-		_, used := slices.BinarySearchFunc(c.Snapshot.Pods, ref, func(p *cluster.Pod, r cluster.Ref) int { return p.Ref().Compare(r) })
-		if !used {
+		if c.Snapshot.Pod(ref) == nil {
 			return ref.Name
 		}
 	}

@@ -26,7 +26,7 @@ func IsPending(pod *cluster.Pod) bool { return isActive(pod) && pod.Node == "" }
 // IsRunning reports whether a pod has a node, and has neither ended nor been deleted. It need not be Ready.
 func IsRunning(pod *cluster.Pod) bool { return isActive(pod) && pod.Node != "" }
 
-func isActive(pod *cluster.Pod) bool { return Exists(pod) && !pod.Finished() && !pod.Terminating }
+func isActive(pod *cluster.Pod) bool { return Exists(pod) && pod.Active() }
 
 // podClass is equal for Pending pods that get the same answer.
 type podClass struct {
@@ -104,13 +104,7 @@ func (j *Judge) maker(w *cluster.Workload, pod *cluster.Pod) *cluster.Workload {
 	if pod.Owner == w.Ref {
 		return nil
 	}
-	i, found := slices.BinarySearchFunc(j.Snapshot.Controllers, pod.Owner, func(c *cluster.Workload, ref cluster.Ref) int {
-		return c.Compare(ref)
-	})
-	if !found {
-		return nil
-	}
-	return j.Snapshot.Controllers[i]
+	return j.Snapshot.Controller(pod.Owner)
 }
 
 // isStale reports whether the pod's replacement would have a place.

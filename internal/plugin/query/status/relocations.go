@@ -141,7 +141,7 @@ func (s *builder) offerRelocation(now time.Time) {
 	for _, missed := range s.Missed {
 		hasCause := func(r *relocation.Relocation, pod *cluster.Pod) bool {
 			node := c.State.NodeOf(pod)
-			return node != nil && relocation.IsRunning(pod) && c.Cause(r, relocation.Subject{Pod: pod, Workload: c.WorkloadOf(pod)}, node.Node) != ""
+			return node != nil && pod.Active() && c.Cause(r, relocation.Subject{Pod: pod, Workload: c.WorkloadOf(pod)}, node.Node) != ""
 		}
 		pods := missed.Workload.Pods
 		i := slices.IndexFunc(pods, func(pod *cluster.Pod) bool { return pod.ReleasedFrom == "" && hasCause(offered, pod) })

@@ -21,8 +21,8 @@ func (t *triage) missing(w *cluster.Workload) int {
 	missing := 0
 	// In a rollout, a ReplicaSet can lack a pod while its Deployment has all of its replicas.
 	for _, ref := range w.Parts {
-		if i, read := slices.BinarySearchFunc(t.Snapshot.Controllers, ref, (*cluster.Workload).Compare); read {
-			missing += shortfall(t.Snapshot.Controllers[i], w.Pods, func(pod *cluster.Pod) bool { return pod.Owner == ref })
+		if part := t.Snapshot.Controller(ref); part != nil {
+			missing += shortfall(part, w.Pods, func(pod *cluster.Pod) bool { return pod.Owner == ref })
 		}
 	}
 	if w.OnDemand {

@@ -2,7 +2,6 @@ package whatif
 
 import (
 	"fmt"
-	"strings"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/disruption"
@@ -51,15 +50,9 @@ func (r *run) explainObstacle(o engine.Obstacle, d *engine.Drain) Stuck {
 	case engine.OfDeletedDaemonSet:
 		return Stuck{Message: "its DaemonSet no longer exists", Fix: "add --force, which deletes it for good"}
 	case engine.SeveralBudgets:
-		var names []string
-		for _, budget := range o.Verdict.Budgets {
-			names = append(names, budget.Name)
-		}
-		return Stuck{
-			Message: "the budgets " + strings.Join(names, " and ") + " cover it, and the Eviction API refuses a pod that has more than one",
-			Fix:     "delete or narrow all but one of them",
-			Command: disruption.ShellLine(append([]string{"kubectl", "edit", "pdb", "-n", p.Namespace}, names...)...),
-		}
+		message, fix := o.Verdict.ExplainSeveralBudgets()
+		edit := append([]string{"kubectl", "edit", "pdb", "-n", p.Namespace}, o.Verdict.BudgetNames()...)
+		return Stuck{Message: message, Fix: fix, Command: disruption.ShellLine(edit...)}
 	case engine.OutOfTime:
 		return Stuck{Message: fmt.Sprintf("its budget would let it go, but not within %s", d.Timeout), Fix: "raise --timeout, or leave it out"}
 	}

@@ -44,7 +44,7 @@ func (c *comparison) askGuards() {
 		for _, w := range c.model.Sources {
 			was := c.before.workload(w.Ref)
 			// A bare pod that exists, and a Job that has ended, make no more pods.
-			done := was != nil && (w.Kind == cluster.KindPod || w.Kind == cluster.KindJob && !slices.ContainsFunc(w.Pods, isActive))
+			done := was != nil && (w.Kind == cluster.KindPod || w.Kind == cluster.KindJob && !slices.ContainsFunc(w.Pods, (*cluster.Pod).Active))
 			if (w.Role() == cluster.Daemon) != daemons || done {
 				continue
 			}

@@ -107,7 +107,7 @@ func makesMorePods(w *cluster.Workload) bool {
 
 func activePods(w *cluster.Workload) (n int) {
 	for _, pod := range w.Pods {
-		if isActive(pod) {
+		if pod.Active() {
 			n++
 		}
 	}

@@ -165,6 +165,4 @@ func (r *run) rolloutOf(source *cluster.Workload) (Rollout, bool) {
 	return rollout, rollout.Placed+rollout.Provisionable+rollout.Pending > 0
 }
 
-func isActive(pod *cluster.Pod) bool { return !pod.Finished() && !pod.Terminating }
-
-func isRunning(pod *cluster.Pod) bool { return pod.Node != "" && isActive(pod) }
+func isRunning(pod *cluster.Pod) bool { return pod.Node != "" && pod.Active() }

@@ -150,7 +150,7 @@ func (c *comparison) newQuotaRefusal(w, was *cluster.Workload) string {
 	if ended := (w.Kind == cluster.KindJob || w.Inferred) && !w.Suspended && len(played.CurrentPods()) == 0; ended {
 		return ""
 	}
-	had := slices.DeleteFunc(slices.Clone(was.Pods), func(pod *cluster.Pod) bool { return !isActive(pod) })
+	had := slices.DeleteFunc(slices.Clone(was.Pods), func(pod *cluster.Pod) bool { return !pod.Active() })
 	if c.before.model.ReplacementRefusal(c.before.model.Workload(w.Ref), had) != "" {
 		return ""
 	}
