@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"tollgate.dev/tollgate/test/bench/synthetic"
@@ -20,10 +22,10 @@ const (
 	firstDeployment = synthetic.FirstDeployment
 )
 
-// writeDump writes what `kubectl get nodes,pods -A -o FORMAT` prints for a synthetic cluster, unless the
-// folder has it, and returns the file's name.
-func writeDump(dir string, nodes int, format string) (string, error) {
-	name := filepath.Join(dir, fmt.Sprintf("dump-%d.%s", nodes, format))
+// writeDump writes the objects as `kubectl get` prints them, in the format that the name's extension says, unless
+// the folder has that file. It returns the file's path.
+func writeDump(dir, name string, objects iter.Seq[runtime.Object]) (string, error) {
+	name = filepath.Join(dir, name)
 	if _, err := os.Stat(name); err == nil {
 		return name, nil
 	}
@@ -34,11 +36,11 @@ func writeDump(dir string, nodes int, format string) (string, error) {
 	}
 	w := bufio.NewWriterSize(file, 1<<20)
 	head, between, tail, encode := jsonHead, ",\n", jsonTail, jsonItem
-	if format == "yaml" {
+	if filepath.Ext(name) == ".yaml" {
 		head, between, tail, encode = yamlHead, "", yamlTail, yamlItem
 	}
 	separator := head
-	for object := range synthetic.Cluster(nodes) {
+	for object := range objects {
 		var text []byte
 		if text, err = json.Marshal(object); err == nil {
 			text, err = encode(text)

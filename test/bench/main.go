@@ -33,6 +33,7 @@ func benchmarks() []benchmark {
 		{"decision", benchDecision},
 		{"wildcard", benchWildcard},
 		{"plugin", benchPlugin},
+		{"estate", benchEstate},
 		{"admission", benchAdmission},
 		{"native", benchNative},
 		{"failclosed", benchFailClosed},

@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
 )
@@ -26,15 +27,13 @@ func (g generator) workload(index int) *workload {
 	name, hash := fmt.Sprint("app-", index), g.digest()[:10]
 	w := &workload{
 		namespace: fmt.Sprint("team-", index/25),
-		owner: metav1.OwnerReference{
-			APIVersion: "apps/v1", Kind: cluster.KindReplicaSet, Name: name + "-" + hash, UID: g.uid(), Controller: new(true),
-		},
-		replicas: []int{1, 2, 2, 3, 3, 3, 5, 8, 12, 60}[g.IntN(10)],
-		pool:     -1,
-		labels:   map[string]string{"app.kubernetes.io/name": name, "app.kubernetes.io/version": "1.4.2"},
-		spec:     g.spec(name),
+		owner:     controllerRef(cluster.KindReplicaSet, name+"-"+hash, g.uid()),
+		replicas:  []int{1, 2, 2, 3, 3, 3, 5, 8, 12, 60}[g.IntN(10)],
+		pool:      -1,
+		labels:    map[string]string{nameLabel: name, "app.kubernetes.io/version": "1.4.2"},
+		spec:      g.spec(name),
 	}
-	own := &metav1.LabelSelector{MatchLabels: map[string]string{"app.kubernetes.io/name": name}}
+	own := &metav1.LabelSelector{MatchLabels: map[string]string{nameLabel: name}}
 	switch {
 	case index < 0:
 		w.namespace, w.replicas = metav1.NamespaceSystem, g.nodes
@@ -49,10 +48,8 @@ func (g generator) workload(index int) *workload {
 	default:
 		w.labels[appsv1.DefaultDeploymentUniqueLabelKey] = hash
 	}
-	if pool := g.IntN(min(pools, g.nodes)); dedicated(pool) {
-		w.pool, w.spec.Tolerations = pool, []corev1.Toleration{
-			{Key: "dedicated", Operator: corev1.TolerationOpEqual, Value: poolName(pool), Effect: corev1.TaintEffectNoSchedule},
-		}
+	if pool := g.IntN(min(g.pools, g.nodes)); dedicated(pool) {
+		w.pool, w.spec.Tolerations = pool, []corev1.Toleration{poolToleration(pool)}
 		// Some forget the selector, which gives lint something to find.
 		if g.IntN(10) > 0 {
 			w.spec.NodeSelector = map[string]string{"pool": poolName(pool)}
@@ -60,19 +57,33 @@ func (g generator) workload(index int) *workload {
 	}
 	switch g.IntN(10) {
 	case 0:
-		w.spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{
-			{MaxSkew: 2, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: own},
-		}
+		w.spec.TopologySpreadConstraints = overZones(own, 2)
 	case 1:
 		w.replicas = min(w.replicas, 3)
-		w.spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
-				{LabelSelector: own, TopologyKey: corev1.LabelHostname},
-			},
-		}}
+		w.spec.Affinity = onSeparateNodes(own)
 	}
 	w.spec.Tolerations = cluster.DefaultSettings().WithDefaultTolerations(w.spec.Tolerations)
 	return w
+}
+
+func controllerRef(kind, name string, uid types.UID) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: "apps/v1", Kind: kind, Name: name, UID: uid, Controller: new(true)}
+}
+
+func poolToleration(pool int) corev1.Toleration {
+	return corev1.Toleration{Key: "dedicated", Operator: corev1.TolerationOpEqual, Value: poolName(pool), Effect: corev1.TaintEffectNoSchedule}
+}
+
+func overZones(own *metav1.LabelSelector, maxSkew int32) []corev1.TopologySpreadConstraint {
+	return []corev1.TopologySpreadConstraint{
+		{MaxSkew: maxSkew, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: own},
+	}
+}
+
+func onSeparateNodes(own *metav1.LabelSelector) *corev1.Affinity {
+	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: own, TopologyKey: corev1.LabelHostname}},
+	}}
 }
 
 func (g generator) spec(name string) corev1.PodSpec {
@@ -145,7 +156,7 @@ func (g generator) pod(w *workload, replica int) *corev1.Pod {
 
 func (g generator) pickNode(w *workload) int {
 	for {
-		if i := g.IntN(g.nodes); i%pools == w.pool || (w.pool < 0 && !dedicated(i%pools)) {
+		if i := g.IntN(g.nodes); i%g.pools == w.pool || (w.pool < 0 && !dedicated(i%g.pools)) {
 			return i
 		}
 	}

@@ -1,5 +1,4 @@
-// Package synthetic makes a seeded cluster that looks as an API server would show it: pools with and
-// without taints, DaemonSets, and Deployments, StatefulSets and Jobs of many sizes.
+// Package synthetic makes seeded clusters that look as an API server would show them, with pools with and without taints.
 package synthetic
 
 import (
@@ -21,21 +20,23 @@ const (
 	// FirstDeployment names a Deployment that every cluster has.
 	FirstDeployment = "app-0"
 
-	pools      = 50
-	daemonSets = 3
+	clusterPools = 50
+	zones        = 3
+	daemonSets   = 3
+	nameLabel    = "app.kubernetes.io/name"
 )
 
 var epoch = metav1.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 type generator struct {
 	*rand.Rand
-	nodes int
+	nodes, pools int
 }
 
-// Cluster yields the nodes, then the pods by namespace and workload.
+// Cluster yields the nodes, then the pods of DaemonSets, Deployments, StatefulSets and Jobs of a few shapes and many sizes.
 func Cluster(nodes int) iter.Seq[runtime.Object] {
 	return func(yield func(runtime.Object) bool) {
-		g := generator{rand.New(rand.NewPCG(1, 1)), nodes}
+		g := generator{rand.New(rand.NewPCG(1, 1)), nodes, clusterPools}
 		for i := range nodes {
 			if !yield(g.node(i)) {
 				return
@@ -81,11 +82,11 @@ func resources(cpu, memory string) corev1.ResourceList {
 }
 
 func (g generator) node(i int) *corev1.Node {
-	pool := i % pools
+	pool := i % g.pools
 	node := &corev1.Node{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: g.meta(nodeName(i))}
 	node.Labels = map[string]string{
 		corev1.LabelHostname: node.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
-		corev1.LabelTopologyRegion: "eu-west-1", corev1.LabelTopologyZone: fmt.Sprintf("eu-west-1%c", 'a'+i%3),
+		corev1.LabelTopologyRegion: "eu-west-1", corev1.LabelTopologyZone: fmt.Sprintf("eu-west-1%c", 'a'+i%zones),
 		corev1.LabelInstanceTypeStable: "m6i.8xlarge", "pool": poolName(pool),
 	}
 	node.Annotations = map[string]string{
