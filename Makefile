@@ -67,7 +67,7 @@ bench:
 	go build -o bin/bench ./test/bench
 	exec bin/bench $(BENCH)
 
-# A release, into dist/. VERSION, PLATFORMS and BASE_URL are described in docs/plugin.md.
+# A release, into dist/. VERSION, PLATFORMS and BASE_URL are described in docs/get-started/install-the-plugin.md.
 dist:
 	helm=$$(hack/binaries.sh helm); \
 	go -C hack/dist run . -root "$(CURDIR)" -helm "$$helm" -version "$(VERSION)" -platforms "$(PLATFORMS)" -base-url "$(BASE_URL)"

@@ -129,7 +129,7 @@ func TestHelmNeedsNoValueThatTheFirstReleaseLacked(t *testing.T) {
 }
 
 func TestHelmTakesTheValuesForEachCloud(t *testing.T) {
-	blocks := captured("(?s)```yaml\n(.*?)```", checkoutText(t, "docs/managed-clouds.md"))
+	blocks := captured("(?s)```yaml\n(.*?)```", checkoutText(t, "docs/tasks/managed-clouds.md"))
 	for _, values := range blocks {
 		chartObjects(t, values)
 	}

@@ -179,9 +179,9 @@ func (r helmRelease) webhooks() *admissionv1.MutatingWebhookConfiguration {
 func documented(t testing.TB, heading string) string {
 	t.Helper()
 	block := regexp.MustCompile("(?s)\n#+ " + regexp.QuoteMeta(heading) +
-		"\n.*?```sh\n(.*?)```").FindStringSubmatch(checkoutText(t, "docs/install.md"))
+		"\n.*?```sh\n(.*?)```").FindStringSubmatch(checkoutText(t, "docs/get-started/install-the-controller.md"))
 	if block == nil {
-		t.Fatalf("docs/install.md has no commands under %q", heading)
+		t.Fatalf("docs/get-started/install-the-controller.md has no commands under %q", heading)
 	}
 	return block[1]
 }

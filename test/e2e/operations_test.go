@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	operationsPage = "docs/operations.md"
+	operationsPage = "docs/reference/operations.md"
 	alertRules     = chartDir + "/alerts.yaml"
 )
 
@@ -70,7 +70,7 @@ func TestEveryMetricInTheAlertsAndTheManualExists(t *testing.T) {
 	applyGuards(t, newGuard("{action: Audit, taints: [{key: counted}]}"))
 
 	text := checkoutText(t, alertRules) + checkoutText(t, "README.md")
-	for _, pattern := range []string{"docs/*.md", "docs/*/*.md"} {
+	for _, pattern := range []string{"docs/*.md", "docs/*/*.md", "docs/*/*/*.md"} {
 		pages, err := filepath.Glob(env.checkout.Path(pattern))
 		must(t, err)
 		for _, page := range pages {

@@ -44,7 +44,7 @@ func TestTenantSecretsAreClosedToTheController(t *testing.T) {
 }
 
 func TestTenantSecurityPageNamesEveryRight(t *testing.T) {
-	page, err := os.ReadFile(env.checkout.Path("docs/security.md"))
+	page, err := os.ReadFile(env.checkout.Path("docs/concepts/security.md"))
 	must(t, err)
 	documented := map[string]bool{}
 	for line := range strings.Lines(string(page)) {
@@ -67,7 +67,7 @@ func TestTenantSecurityPageNamesEveryRight(t *testing.T) {
 		for _, resource := range rule.Resources {
 			for _, verb := range rule.Verbs {
 				if !documented[verb+" "+resource] {
-					t.Errorf("docs/security.md gives no reason for the right to %s %s", verb, resource)
+					t.Errorf("docs/concepts/security.md gives no reason for the right to %s %s", verb, resource)
 				}
 			}
 		}

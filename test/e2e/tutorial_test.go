@@ -17,7 +17,7 @@ import (
 
 // TestTutorialHoldsOfflineAndLive runs the page's commands, and then makes each change for real.
 func TestTutorialHoldsOfflineAndLive(t *testing.T) {
-	page, err := os.ReadFile(filepath.Join(string(env.checkout), "docs", "tutorial.md"))
+	page, err := os.ReadFile(filepath.Join(string(env.checkout), "docs", "get-started", "tutorial.md"))
 	must(t, err)
 	steps := regexp.MustCompile("(?m)^\\$ kubectl tollgate (.*)\n((?:[^$`\n].*\n|\n)*)").FindAllStringSubmatch(string(page), -1)
 	if len(steps) != 8 {

@@ -41,11 +41,11 @@ func unpackRelease() error {
 // follow runs the first commands under a heading of the install page.
 func follow(t *testing.T, heading string) {
 	t.Helper()
-	page, err := os.ReadFile(env.Checkout.Path("docs/install.md"))
+	page, err := os.ReadFile(env.Checkout.Path("docs/get-started/install-the-controller.md"))
 	must(t, err)
 	block := regexp.MustCompile("(?s)\n#+ " + regexp.QuoteMeta(heading) + "\n.*?```sh\n(.*?)```").FindSubmatch(page)
 	if block == nil {
-		t.Fatalf("docs/install.md has no commands under %q", heading)
+		t.Fatalf("docs/get-started/install-the-controller.md has no commands under %q", heading)
 	}
 	shell(t, string(block[1]))
 }

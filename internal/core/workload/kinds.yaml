@@ -1,4 +1,4 @@
-# The custom kinds that Tollgate knows, in the format of --kinds. docs/kinds.md describes it.
+# The custom kinds that Tollgate knows, in the format of --kinds. docs/reference/kinds.md describes it.
 apiVersion: tollgate.dev/v1alpha1
 kind: WorkloadKinds
 kinds:

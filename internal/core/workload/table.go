@@ -92,7 +92,7 @@ const FileKind = "WorkloadKinds"
 // AnyKind stands for every kind of a group that has no definition of its own.
 const AnyKind = "*"
 
-// File is the format of --kinds, and of the built-in table. docs/kinds.md is its reference.
+// File is the format of --kinds, and of the built-in table. docs/reference/kinds.md is its reference.
 type File struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`

@@ -20,7 +20,7 @@ func manual(t *testing.T) (root string, pages map[string]string) {
 	}
 	t.Chdir(root)
 	pages = map[string]string{}
-	for _, pattern := range []string{"README.md", "docs/*.md", "docs/commands/*.md", "docs/tasks/*.md"} {
+	for _, pattern := range []string{"README.md", "docs/*.md", "docs/*/*.md", "docs/*/*/*.md"} {
 		names, _ := filepath.Glob(pattern)
 		if len(names) == 0 {
 			t.Fatalf("no page matches %s", pattern)

@@ -26,7 +26,7 @@ func TestEveryLintRuleIsDocumentedAndTested(t *testing.T) {
 	}
 	documented, want := map[string]string{}, map[string]string{}
 	heading := regexp.MustCompile(`### (\S+)\n\n\*\*(.+?)\.\*\*`)
-	for _, entry := range heading.FindAllStringSubmatch(read("../../../docs/lint-rules.md"), -1) {
+	for _, entry := range heading.FindAllStringSubmatch(read("../../../docs/reference/lint-rules.md"), -1) {
 		documented[entry[1]] = entry[2]
 	}
 	scripts := read("testdata/lint_*.txtar")
@@ -39,6 +39,6 @@ func TestEveryLintRuleIsDocumentedAndTested(t *testing.T) {
 		}
 	}
 	if diff := cmp.Diff(want, documented); diff != "" {
-		t.Errorf("docs/lint-rules.md (-want +got):\n%s", diff)
+		t.Errorf("docs/reference/lint-rules.md (-want +got):\n%s", diff)
 	}
 }
