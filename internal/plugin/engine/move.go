@@ -144,6 +144,11 @@ func (r *Relocator) fail(m *Move, why string) {
 func (c *Cluster) setTemplate(p *Pod, template *cluster.Template) {
 	p.owned = false
 	c.own(p)
+	if p.Host != nil {
+		// The state finds its pods by their labels.
+		c.State.Unbind(p.Pod)
+		defer c.State.Bind(p.Pod, p.Host.Node)
+	}
 	p.Template = template
 	c.queue.neighboursLeft = true
 }
