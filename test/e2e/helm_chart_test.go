@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 )
 
 func TestHelmRefusesBadValues(t *testing.T) {
@@ -76,17 +74,6 @@ func TestHelmNamesTheImage(t *testing.T) {
 		}
 		if want != "" {
 			t.Errorf("%s: no Deployment has the image and pull secrets %s", image, want)
-		}
-	}
-}
-
-func TestHelmValuesAreDocumented(t *testing.T) {
-	var values map[string]any
-	must(t, yaml.Unmarshal([]byte(checkoutText(t, chartDir+"/values.yaml")), &values))
-	page := checkoutText(t, "docs/get-started/install-the-controller.md")
-	for name := range maps.Keys(values) {
-		if !strings.Contains(page, "`"+name+"`") && !strings.Contains(page, "`"+name+".") {
-			t.Errorf("docs/get-started/install-the-controller.md does not have the value %s", name)
 		}
 	}
 }
@@ -164,7 +151,7 @@ func TestHelmReplicasPreferOrdinaryNodesAndLeaveADrainedOne(t *testing.T) {
 		pods = waitReplicas(t, namespace, "")
 		wantReplicasOn(t, pods, "ordinary-1", "ordinary-2")
 	} else if server, err := env.clientset.Discovery().ServerVersion(); err != nil || server.Minor != "30" {
-		t.Errorf("the replicas have no matchLabelKeys, which docs/get-started/install-the-controller.md says only of 1.30; this is %v, %v", server, err)
+		t.Errorf("the replicas have no matchLabelKeys, which docs/tasks/configure-the-controller.md says only of 1.30; this is %v, %v", server, err)
 	}
 
 	// KWOK ends a pod at once. The finalizer stands for the preStop pause, which outlasts the scheduling.

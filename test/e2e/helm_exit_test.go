@@ -39,7 +39,7 @@ func newBusyCluster(t *testing.T) (*busyCluster, func() string) {
 	c := &busyCluster{helmRelease: newHelmRelease(t, "tollgate", sandbox.Namespace), pool: newGatePool(t)}
 	c.warm = newNode(uniqueName("warm"), withTaints(dedicatedTaint))
 	addNodes(t, c.warm)
-	c.follow("Install with Helm")
+	c.follow("get-started/install-the-controller.md", "Install with Helm")
 	c.apply(dedicatedPolicy, "--reuse-values").wantCode(t, 0)
 	log := c.start()
 	waitPolicyReady(t, "dedicated")
@@ -135,7 +135,7 @@ func TestHelmInstallsUpgradesAndLeavesNothing(t *testing.T) {
 	// A running controller would repair what an upgrade wiped.
 	must(t, env.controller.Stop())
 	before := c.stored()
-	c.follow("Upgrade")
+	c.follow("tasks/upgrade.md", "Upgrade")
 	for i, flag := range []string{"--server-side=true", "--server-side=false"} {
 		// A new version changes a label of every object.
 		c.rewrite("../Chart.yaml", "\nversion: ", fmt.Sprintf("\nversion: 9.9.%d # ", i))
@@ -158,17 +158,17 @@ func TestHelmInstallsUpgradesAndLeavesNothing(t *testing.T) {
 	log = c.start()
 	eventually(t, "the ConfigMap to be back", func() error { return refresh(&corev1.ConfigMap{ObjectMeta: c.meta("tollgate-keys")}) })
 	wantNothingForbidden(t, log())
-	c.follow("Uninstall")
+	c.follow("tasks/uninstall.md", "Uninstall")
 	c.wantCleanExit()
 }
 
 func TestHelmExitAfterTheControllerWasRemovedFirst(t *testing.T) {
 	for name, recovery := range map[string]func(*busyCluster){
 		"by hand": func(c *busyCluster) {
-			c.follow("If the controller was removed first")
+			c.follow("tasks/uninstall.md", "If the controller was removed first")
 		},
 		"by installing again": func(c *busyCluster) {
-			c.follow("Install with Helm")
+			c.follow("get-started/install-the-controller.md", "Install with Helm")
 			c.apply(dedicatedPolicy, "--reuse-values").wantCode(c, 0)
 			c.start()
 			waitGone(c, c.ownTaintGate)
@@ -184,7 +184,7 @@ func TestHelmExitAfterTheControllerWasRemovedFirst(t *testing.T) {
 			wantGateTaint(t, c.cold, stuck, true)
 
 			recovery(c)
-			c.follow("Uninstall")
+			c.follow("tasks/uninstall.md", "Uninstall")
 			c.wantCleanExit()
 		})
 	}

@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -175,24 +174,15 @@ func (r helmRelease) webhooks() *admissionv1.MutatingWebhookConfiguration {
 	return configuration
 }
 
-// documented returns the first shell block under a heading of the install page.
-func documented(t testing.TB, heading string) string {
-	t.Helper()
-	block := regexp.MustCompile("(?s)\n#+ " + regexp.QuoteMeta(heading) +
-		"\n.*?```sh\n(.*?)```").FindStringSubmatch(checkoutText(t, "docs/get-started/install-the-controller.md"))
-	if block == nil {
-		t.Fatalf("docs/get-started/install-the-controller.md has no commands under %q", heading)
-	}
-	return block[1]
-}
-
-// follow runs the commands under a heading of the install page, with the copy of the chart.
-func (r helmRelease) follow(heading string) {
+// follow runs the commands under a heading of the manual, with the copy of the chart.
+func (r helmRelease) follow(page, heading string) {
 	r.Helper()
 	helm, err := obtainHelm()
 	must(r, err)
 	path := fmt.Sprintf("PATH=%q:%q:$PATH\n", filepath.Dir(helm), filepath.Dir(env.sandbox.Kubectl()))
-	commands := strings.ReplaceAll(documented(r, heading), chartDir+" ", r.chart+" ")
+	commands, err := env.checkout.Commands(page, heading)
+	must(r, err)
+	commands = strings.ReplaceAll(commands, chartDir+" ", r.chart+" ")
 	runCommand(r, "sh", "", []string{"-euc", path + commands}).wantCode(r, 0)
 }
 

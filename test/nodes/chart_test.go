@@ -39,7 +39,7 @@ func TestUpgrade(t *testing.T) {
 	wantUnchanged := remember(t, dependents(t)...)
 	image := cluster.ControllerRepository + ":" + nextRelease(t)
 
-	follow(t, "Upgrade")
+	follow(t, "tasks/upgrade.md", "Upgrade")
 
 	eventually(t, "the old replicas to end", func() error {
 		for _, pod := range controller.pods(t) {

@@ -38,23 +38,19 @@ func unpackRelease() error {
 	return nil
 }
 
-// follow runs the first commands under a heading of the install page.
-func follow(t *testing.T, heading string) {
+// follow runs the commands under a heading of the manual.
+func follow(t *testing.T, page, heading string) {
 	t.Helper()
-	page, err := os.ReadFile(env.Checkout.Path("docs/get-started/install-the-controller.md"))
+	commands, err := env.Checkout.Commands(page, heading)
 	must(t, err)
-	block := regexp.MustCompile("(?s)\n#+ " + regexp.QuoteMeta(heading) + "\n.*?```sh\n(.*?)```").FindSubmatch(page)
-	if block == nil {
-		t.Fatalf("docs/get-started/install-the-controller.md has no commands under %q", heading)
-	}
-	shell(t, string(block[1]))
+	shell(t, commands)
 }
 
 // withTollgate installs Tollgate, unless an earlier test has.
 func withTollgate(t *testing.T) {
 	t.Helper()
 	if !env.installed {
-		follow(t, "Install with Helm")
+		follow(t, "get-started/install-the-controller.md", "Install with Helm")
 		env.installed = true
 	}
 	controller.waitReady(t)
@@ -63,7 +59,7 @@ func withTollgate(t *testing.T) {
 
 func uninstall(t *testing.T) {
 	t.Helper()
-	follow(t, "Uninstall")
+	follow(t, "tasks/uninstall.md", "Uninstall")
 	env.installed = false
 }
 

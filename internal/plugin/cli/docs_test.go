@@ -123,6 +123,7 @@ func TestTheManualsResourcesAreValid(t *testing.T) {
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	root, pages := manual(t)
 	link, heading := regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`)
+	const index = "docs/README.md"
 	dropped := regexp.MustCompile(`[^\w\- ]`)
 	for name, page := range pages {
 		for _, match := range link.FindAllStringSubmatch(page, -1) {
@@ -137,8 +138,8 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 				t.Errorf("%s: the link %s leads nowhere", name, match[0][1:])
 			}
 		}
-		if name != "README.md" && !strings.Contains(pages["README.md"], "("+filepath.ToSlash(name)) {
-			t.Errorf("the README does not lead to %s", name)
+		if path, ok := strings.CutPrefix(name, "docs/"); ok && name != index && !strings.Contains(pages[index], "("+path) {
+			t.Errorf("%s does not lead to %s", index, name)
 		}
 	}
 }
