@@ -102,14 +102,13 @@ func (s *State) reaches(term podTerm, own, other string) bool {
 // matching yields the bound pods that a term of the candidate speaks of.
 func (c *Check) matching(term podTerm) iter.Seq2[*cluster.Pod, *Node] {
 	return func(yield func(*cluster.Pod, *Node) bool) {
-		for namespace, pods := range c.state.byNamespace {
-			if !c.state.reaches(term, c.Namespace, namespace) {
-				continue
-			}
-			for pod, node := range pods {
-				if term.pods.Matches(labels.Set(pod.Template.Labels)) && !c.replaced[pod] && !yield(pod, node) {
-					return
-				}
+		namespace := c.Namespace
+		if term.namespaces != nil || len(term.Namespaces) > 0 {
+			namespace = metav1.NamespaceAll
+		}
+		for pod, node := range c.state.Selected(namespace, term.pods) {
+			if c.state.reaches(term, c.Namespace, pod.Namespace) && !c.replaced[pod] && !yield(pod, node) {
+				return
 			}
 		}
 	}
@@ -153,16 +152,9 @@ func (c *Check) findNeighbours() neighbours {
 
 func (c *Check) findExistingAntiAffinity(n *neighbours) {
 	keys := map[string]bool{}
-	c.addExistingAntiAffinity(c.state.withAntiAffinity[c.Namespace], n, keys)
-	c.addExistingAntiAffinity(c.state.withAntiAffinity[""], n, keys)
-	n.existingKeys = slices.Sorted(maps.Keys(keys))
-}
-
-func (c *Check) addExistingAntiAffinity(pods map[*cluster.Pod]*Node, n *neighbours, keys map[string]bool) {
-	for pod, node := range pods {
-		terms := antiAffinityTerms(pod.Template)
-		for i := range terms {
-			term := c.state.compiled(&terms[i], pod.Template.Labels)
+	for _, held := range c.state.antiAffinity.mayRepel(c.Namespace, c.Template.Labels) {
+		for pod, node := range c.state.antiAffinity.holders[held] {
+			term := c.state.compiled(held.PodAffinityTerm, pod.Template.Labels)
 			value, ok := node.Labels[term.TopologyKey]
 			if !ok || c.replaced[pod] || !c.state.reaches(term, pod.Namespace, c.Namespace) ||
 				!term.pods.Matches(labels.Set(c.Template.Labels)) {
@@ -177,6 +169,7 @@ func (c *Check) addExistingAntiAffinity(pods map[*cluster.Pod]*Node, n *neighbou
 			}
 		}
 	}
+	n.existingKeys = slices.Sorted(maps.Keys(keys))
 }
 
 // compiled caches the terms of bound pods, unless their meaning depends on the pod's own labels.

@@ -73,14 +73,8 @@ func (c *Check) countSelected(selector labels.Selector) map[*Node]int {
 		return nil
 	}
 	counts := map[*Node]int{}
-	// Replicas share their template, so where there are many, most need no matching.
-	var last *cluster.Template
-	var matches bool
-	for pod, node := range c.state.byNamespace[c.Namespace] {
-		if pod.Template != last {
-			last, matches = pod.Template, selector.Matches(labels.Set(pod.Template.Labels))
-		}
-		if matches && !pod.Terminating && !c.replaced[pod] {
+	for pod, node := range c.state.Selected(c.Namespace, selector) {
+		if !pod.Terminating && !c.replaced[pod] {
 			counts[node]++
 		}
 	}

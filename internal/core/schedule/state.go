@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/taint"
@@ -22,10 +23,10 @@ type State struct {
 	snapshot *cluster.Snapshot
 	nodes    []*Node
 	byName   map[string]*Node
-	// byNamespace and withAntiAffinity index the bound pods, so that few need asking about another pod. A pod with
-	// anti-affinity is filed under its namespace, or under "" if that can reach further.
-	byNamespace      map[string]map[*cluster.Pod]*Node
-	withAntiAffinity map[string]map[*cluster.Pod]*Node
+	// byNamespace, podIndexes and antiAffinity index the bound pods, so that few need asking about another pod.
+	byNamespace  map[string]boundPods
+	podIndexes   map[string]podIndex
+	antiAffinity termIndex
 	// byLabel holds, for the label keys that were asked about, the nodes that have each value.
 	byLabel   map[string]map[string][]*Node
 	taintSets map[string]int
@@ -89,16 +90,17 @@ type Node struct {
 // NewState places a snapshot's pods on its nodes.
 func NewState(snapshot *cluster.Snapshot, rules taint.Rules) *State {
 	s := &State{
-		rules:            rules,
-		snapshot:         snapshot,
-		byName:           make(map[string]*Node, len(snapshot.Nodes)),
-		byNamespace:      map[string]map[*cluster.Pod]*Node{},
-		withAntiAffinity: map[string]map[*cluster.Pod]*Node{},
-		taintSets:        map[string]int{},
-		terms:            map[*corev1.PodAffinityTerm]podTerm{},
-		farReaching:      map[*cluster.Pod]*Node{},
-		terminating:      map[*cluster.Pod]*Node{},
-		priorities:       map[int32]int{},
+		rules:        rules,
+		snapshot:     snapshot,
+		byName:       make(map[string]*Node, len(snapshot.Nodes)),
+		byNamespace:  map[string]boundPods{},
+		podIndexes:   map[string]podIndex{},
+		antiAffinity: termIndex{holders: map[heldTerm]boundPods{}, byLabel: map[termLabel][]heldTerm{}},
+		taintSets:    map[string]int{},
+		terms:        map[*corev1.PodAffinityTerm]podTerm{},
+		farReaching:  map[*cluster.Pod]*Node{},
+		terminating:  map[*cluster.Pod]*Node{},
+		priorities:   map[int32]int{},
 	}
 	for _, node := range snapshot.Nodes {
 		s.SetNode(node)
@@ -203,7 +205,7 @@ func (s *State) position(name string) int {
 	return i
 }
 
-// Bind lets a pod take room on a node. It does not change the pod.
+// Bind lets a pod take room on a node. It does not change the pod, whose labels must stay as they are until Unbind.
 func (s *State) Bind(pod *cluster.Pod, node *Node) {
 	s.endNomination(pod)
 	s.priorities[pod.Template.VictimPriority()]++
@@ -216,8 +218,11 @@ func (s *State) Bind(pod *cluster.Pod, node *Node) {
 		s.terminating[pod] = node
 	}
 	addToIndex(s.byNamespace, pod.Namespace, pod, node)
-	if len(antiAffinityTerms(pod.Template)) > 0 {
-		addToIndex(s.withAntiAffinity, antiAffinityScope(pod), pod, node)
+	s.antiAffinity.add(pod, node)
+	for _, namespace := range []string{pod.Namespace, metav1.NamespaceAll} {
+		if x := s.podIndexes[namespace]; x != nil {
+			x.add(pod, node)
+		}
 	}
 }
 
@@ -237,20 +242,11 @@ func (s *State) endNomination(pod *cluster.Pod) {
 	}
 }
 
-func addToIndex(index map[string]map[*cluster.Pod]*Node, under string, pod *cluster.Pod, node *Node) {
+func addToIndex[K comparable](index map[K]boundPods, under K, pod *cluster.Pod, node *Node) {
 	if index[under] == nil {
-		index[under] = map[*cluster.Pod]*Node{}
+		index[under] = boundPods{}
 	}
 	index[under][pod] = node
-}
-
-func antiAffinityScope(pod *cluster.Pod) string {
-	for _, term := range antiAffinityTerms(pod.Template) {
-		if term.NamespaceSelector != nil || len(term.Namespaces) > 0 {
-			return ""
-		}
-	}
-	return pod.Namespace
 }
 
 // Unbind frees the room that a pod takes, or that is kept for it.
@@ -266,5 +262,10 @@ func (s *State) Unbind(pod *cluster.Pod) {
 	delete(s.terminating, pod)
 	s.priorities[pod.Template.VictimPriority()]--
 	delete(s.byNamespace[pod.Namespace], pod)
-	delete(s.withAntiAffinity[antiAffinityScope(pod)], pod)
+	s.antiAffinity.remove(pod)
+	for _, namespace := range []string{pod.Namespace, metav1.NamespaceAll} {
+		if x := s.podIndexes[namespace]; x != nil {
+			x.remove(pod)
+		}
+	}
 }
