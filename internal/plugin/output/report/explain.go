@@ -54,29 +54,51 @@ func (p *explainPage) write() {
 		p.blank()
 	}
 	brief := len(p.Workloads) > maxDetailed && !p.full
-	if brief {
-		p.overview()
-	}
+	detailed := p.detailed(brief)
 	var warnings, gaps tally
-	detailed := 0
 	for i := range p.Workloads {
 		w := &p.Workloads[i]
-		if brief && (!p.NodesKnown || !lacksPlace(w) && !lacksRoom(w) || detailed == maxDetailed) {
+		if brief && !slices.Contains(detailed, w) {
 			warnings.add(slices.Concat(w.Warnings, w.Notes), w.Namespace+"/"+w.Name)
-			gaps.add(p.ownGaps(w), w.Namespace+"/"+w.Name)
-			continue
 		}
-		if detailed++; brief || detailed > 1 {
+		if !p.full {
+			gaps.add(p.ownGaps(w), w.Namespace+"/"+w.Name)
+		}
+	}
+	for i, w := range detailed {
+		if i > 0 {
 			p.blank()
 		}
 		p.workload(w)
 	}
+	if brief {
+		if len(detailed) > 0 {
+			p.blank()
+		}
+		p.overview()
+	}
 	p.list(0, "Warnings", yellow, warnings.naming(p.Width/2))
-	p.list(0, "Not checked", bold, slices.Concat(p.commonGaps, gaps.naming(p.Width/2)))
+	p.list(0, "Not checked", bold, slices.Concat(onceEach(p.commonGaps, p.full), gaps.onceEach().naming(p.Width/2)))
 	if brief {
 		p.blank()
 		p.paragraph(span{}, faint, "For the details of a workload, name it as KIND/NAME; for all, add --full.")
 	}
+}
+
+// detailed returns the workloads that are explained in full, those in trouble first. If brief, it returns only the first of those.
+func (p *explainPage) detailed(brief bool) []*explain.Workload {
+	var troubled, others []*explain.Workload
+	for i := range p.Workloads {
+		if w := &p.Workloads[i]; p.NodesKnown && (lacksPlace(w) || lacksRoom(w)) {
+			troubled = append(troubled, w)
+		} else {
+			others = append(others, w)
+		}
+	}
+	if brief {
+		return troubled[:min(len(troubled), maxDetailed)]
+	}
+	return append(troubled, others...)
 }
 
 // lacksPlace is true of a workload that has nowhere to go, unless it is merely full.
@@ -195,7 +217,9 @@ func (p *explainPage) workload(w *explain.Workload) {
 	p.placement(&w.Placement, w.Wildcards)
 	p.list(2, "Wildcards", bold, p.expansions(w.Wildcards, p.full))
 	p.list(2, "Warnings", yellow, w.Warnings)
-	p.list(2, "Not checked", bold, p.ownGaps(w))
+	if p.full {
+		p.list(2, "Not checked", bold, p.ownGaps(w))
+	}
 }
 
 func (p *explainPage) verdict(w *explain.Workload) string {

@@ -83,7 +83,7 @@ func (p *explainPage) node(n *explain.Node) {
 	}
 	p.tallied("May land here", green, &admitted)
 	p.tallied("May not land here", bold, &refused)
-	gaps := n.NotChecked.Strings()
+	gaps := onceEach(n.NotChecked.Strings(), p.full)
 	if len(gaps) > maxDetailed && !p.full {
 		gaps = append(slices.Clone(gaps[:maxDetailed]), "and "+number(len(gaps)-maxDetailed)+" more; --full lists them")
 	}

@@ -67,7 +67,7 @@ func (p *policyPage) policy(a *explain.Policy) {
 	}
 	p.effects(a.Workloads)
 	p.outdated(a.Workloads)
-	if gaps := a.NotChecked.Strings(); len(gaps) > 0 {
+	if gaps := onceEach(a.NotChecked.Strings(), p.full); len(gaps) > 0 {
 		p.blank()
 		p.paragraph(span{}, bold, "Not checked")
 		capped(p, gaps, func(gap string) { p.paragraph(bullet(2), plain, gap) })

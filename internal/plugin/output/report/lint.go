@@ -158,17 +158,16 @@ func lintNotes(result *lint.Result) []string {
 // gapNotes gives every gap in the input as a whole, and the first few of those about single objects, which grow with the input.
 func gapNotes(gaps gap.List) []string {
 	const most = 3
-	var notes, ofObjects []string
+	var ofInput, ofObjects []string
 	for _, g := range gaps {
-		if note := "Not checked: " + g.String(); g.Subject == "" {
-			notes = append(notes, note)
+		if g.Subject == "" {
+			ofInput = append(ofInput, g.String())
 		} else {
-			ofObjects = append(ofObjects, note)
+			ofObjects = append(ofObjects, g.String())
 		}
 	}
-	if len(ofObjects) > most+1 {
-		rest := number(len(ofObjects) - most)
-		ofObjects = append(ofObjects[:most], "Not checked: "+rest+" more points about single objects; -o json lists them.")
+	if ofObjects = onceEach(ofObjects, false); len(ofObjects) > most+1 {
+		ofObjects = append(ofObjects[:most], number(len(ofObjects)-most)+" more points about single objects; -o json lists them.")
 	}
-	return append(notes, ofObjects...)
+	return itemsOf(slices.Concat(onceEach(ofInput, false), ofObjects), func(note string) string { return "Not checked: " + note })
 }

@@ -177,7 +177,7 @@ func MatrixGaps(m *matrix.Matrix) []string {
 	for i := range m.Workloads {
 		gaps.add(own[i], m.Workloads[i].Namespace+"/"+m.Workloads[i].Name)
 	}
-	return append(common, gaps.naming(defaultWidth/2)...)
+	return append(onceEach(common, false), gaps.onceEach().naming(defaultWidth/2)...)
 }
 
 // matrixGaps parts what was not checked into that of every row, and each row's own.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -34,14 +35,34 @@ func WriteSimulations(out io.Writer, results []*simulate.Result, style Style, fu
 }
 
 func (p *simulationPage) run(r *simulate.Result) {
-	p.paragraph(span{}, bold,
+	p.paragraph(span{}, bold, simulationHeadline(r.Summary))
+	p.paragraph(span{}, plain,
 		fmt.Sprintf("Scenario %s: %s, cluster-autoscaler %s", r.Name, secondsSpan(r.DurationSeconds), r.AutoscalerVersion))
 	p.blank()
-	p.timeline(r.Events)
+	p.figures(r.Summary)
+	p.remedies(r.Remedies)
 	p.blank()
 	p.chart(r)
 	p.blank()
-	s, wasted := r.Summary, "none of "+nodeMinutes(r.Summary.NodeMinutes)+" node-minutes"
+	p.timeline(r.Events)
+	p.caveats(r)
+}
+
+func simulationHeadline(s simulate.Summary) string {
+	var parts []string
+	add := func(n int, noun, rest string) {
+		if n > 0 {
+			parts = append(parts, count(n, noun)+rest)
+		}
+	}
+	add(s.NodesWasted, "node", " wasted")
+	add(s.PodsPending, "pod", " left waiting")
+	add(s.PodsRefused, "pod", " refused")
+	return cmp.Or(strings.Join(parts, ", "), "No node is wasted, and no pod is left waiting") + "."
+}
+
+func (p *simulationPage) figures(s simulate.Summary) {
+	wasted := "none of " + nodeMinutes(s.NodeMinutes) + " node-minutes"
 	if s.NodesWasted > 0 {
 		wasted = fmt.Sprintf("%s that ran no pod: %s of %s node-minutes",
 			count(s.NodesWasted, "node"), nodeMinutes(s.NodeMinutesWasted), nodeMinutes(s.NodeMinutes))
@@ -58,7 +79,6 @@ func (p *simulationPage) run(r *simulate.Result) {
 		{left: "Pods", right: pods, colour: alarm(s.PodsPending + s.PodsRefused)},
 		{left: "Waits", right: fmt.Sprintf("%s at most, %s on average", secondsSpan(s.MaxWaitSeconds), secondsSpan(s.MeanWaitSeconds))},
 	})
-	p.advice(r)
 }
 
 func alarm(n int) colour {
@@ -72,10 +92,10 @@ func secondsSpan(seconds int64) string { return timeline.Span(time.Duration(seco
 
 func nodeMinutes(minutes float64) string { return number(int(minutes + 0.5)) }
 
-// advice writes the settings that were tried, and what the answer does not cover.
-func (p *simulationPage) advice(r *simulate.Result) {
-	var avoids, fails, random []string
-	for _, remedy := range r.Remedies {
+// remedies writes the settings that were tried.
+func (p *simulationPage) remedies(remedies []simulate.Remedy) {
+	var avoids, fails []string
+	for _, remedy := range remedies {
 		s := remedy.Summary
 		outcome := fmt.Sprintf("%s: %s bought, %s wasted, ", remedy.Setting, count(s.NodesBought, "node"), number(s.NodesWasted))
 		if s.PodsPending > 0 {
@@ -88,13 +108,17 @@ func (p *simulationPage) advice(r *simulate.Result) {
 			fails = append(fails, outcome)
 		}
 	}
-	for _, sentence := range r.Random {
-		random = append(random, fmt.Sprintf("%s; this is --seed %d", sentence, r.Seed))
-	}
 	p.section("Simulated too, and avoids it:", avoids)
 	p.section("Simulated too, and is not enough:", fails)
-	p.section("The real autoscaler is random here:", random)
-	p.section("Not checked:", r.NotChecked.Strings())
+}
+
+func (p *simulationPage) caveats(r *simulate.Result) {
+	p.section(randomTitle(r.Seed), onceEach(r.Random, p.full))
+	p.section("Not checked:", onceEach(r.NotChecked.Strings(), p.full))
+}
+
+func randomTitle(seed uint64) string {
+	return fmt.Sprintf("The real autoscaler is random here; this is --seed %d:", seed)
 }
 
 func (p *simulationPage) section(title string, items []string) {
@@ -125,6 +149,7 @@ func (p *simulationPage) compare(results []*simulate.Result) {
 		})
 	}
 	p.grid(cells)
+	var random, gaps tally
 	for _, r := range results {
 		p.blank()
 		if p.full {
@@ -137,10 +162,12 @@ func (p *simulationPage) compare(results []*simulate.Result) {
 			p.paragraph(span{}, red, "The API server refuses "+count(refused, "pod")+"; see --full")
 		}
 		// What does not help is left to the scenario's own page.
-		brief := *r
-		brief.Remedies = slices.DeleteFunc(slices.Clone(r.Remedies), func(remedy simulate.Remedy) bool { return !remedy.Avoids })
-		p.advice(&brief)
+		p.remedies(slices.DeleteFunc(slices.Clone(r.Remedies), func(remedy simulate.Remedy) bool { return !remedy.Avoids }))
+		random.add(r.Random, r.Name)
+		gaps.add(r.NotChecked.Strings(), r.Name)
 	}
+	p.section(randomTitle(results[0].Seed), random.onceEach().naming(p.Width/2))
+	p.section("Not checked:", gaps.onceEach().naming(p.Width/2))
 }
 
 // grid writes a table of names and then figures. A name too long for its column gets its own line.

@@ -11,7 +11,11 @@ import (
 // WriteStatus writes the answer of status for people. Unless full is set, lists of keys are cut short.
 func WriteStatus(out io.Writer, s *status.Status, style Style, full bool) error {
 	p := &explainPage{page: page{Style: style}, full: full}
-	p.paragraph(span{}, bold, webhookHeadline(&s.Webhook))
+	headline := webhookHeadline(&s.Webhook)
+	if len(s.Problems) > 0 {
+		headline = count(len(s.Problems), "problem") + ". " + headline
+	}
+	p.paragraph(span{}, bold, headline)
 	p.list(0, "Problems", red, s.Problems)
 	p.relocationOffer(s.Offer)
 
@@ -48,7 +52,7 @@ func WriteStatus(out io.Writer, s *status.Status, style Style, full bool) error 
 		}
 	}
 	p.list(0, "Warnings", yellow, s.Warnings)
-	p.list(0, "Not checked", bold, s.NotChecked.Strings())
+	p.list(0, "Not checked", bold, onceEach(s.NotChecked.Strings(), full))
 	_, err := io.WriteString(out, p.text.String())
 	return err
 }

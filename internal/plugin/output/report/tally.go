@@ -38,3 +38,16 @@ func (t *tally) naming(room int) []string {
 	}
 	return sentences
 }
+
+// onceEach returns a tally in which sentences that differ only in one name are one.
+func (t *tally) onceEach() *tally {
+	var merged tally
+	for _, c := range caveatsOf(t.sentences) {
+		var names []string
+		for _, sentence := range c.sentences {
+			names = append(names, t.about[sentence]...)
+		}
+		merged.add([]string{c.text(defaultWidth / 2)}, slices.Compact(names)...)
+	}
+	return &merged
+}

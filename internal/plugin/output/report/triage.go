@@ -205,7 +205,7 @@ func (p *triagePage) footer(r *triage.Result, hidden []*triage.Cause) {
 	if r.NotReady > 0 {
 		p.paragraph(span{}, plain, podsAre(r.NotReady)+" on a node but not Ready. That is no matter of placement.")
 	}
-	gaps := r.NotChecked.Strings()
+	gaps := onceEach(r.NotChecked.Strings(), p.full)
 	shown := gaps[:p.limit(len(gaps), triageGaps)]
 	if rest := len(gaps) - len(shown); rest > 0 {
 		shown = append(shown, number(rest)+" more; see --full")

@@ -40,15 +40,34 @@ func WriteOutcome(out io.Writer, o *whatif.Outcome, style Style, full bool) erro
 		p.blank()
 		p.change(o.OnceInForce)
 	}
-	if len(o.NotChecked) > 0 {
-		p.title("Not checked", faint)
-		for _, gap := range o.NotChecked[:p.shown(len(o.NotChecked))].Strings() {
-			p.paragraph(bullet(2), plain, gap)
-		}
-		p.rest(len(o.NotChecked))
-	}
+	p.notChecked(o)
 	_, err := io.WriteString(out, p.text.String())
 	return err
+}
+
+func (p *outcomePage) notChecked(o *whatif.Outcome) {
+	gaps := onceEach(o.NotChecked.Strings(), p.full)
+	if p.full {
+		p.section("Assumed to run here, since the input has none of their pods", faint, itemsOf(o.PlacedFirst, p.rollout))
+	} else if len(o.PlacedFirst) > 0 {
+		gaps = slices.Insert(gaps, 0, guessedPods(o.PlacedFirst))
+	}
+	if len(gaps) == 0 {
+		return
+	}
+	p.title("Not checked", faint)
+	for _, gap := range gaps[:p.shown(len(gaps))] {
+		p.paragraph(bullet(2), plain, gap)
+	}
+	p.rest(len(gaps))
+}
+
+func guessedPods(placed []whatif.Rollout) string {
+	text := "where the pods of " + count(len(placed), "workload") + " run: the input has none, so that is a guess"
+	if n := countOf(placed, func(r whatif.Rollout) bool { return r.Pending > 0 }); n > 0 {
+		text += ", and " + count(n, "workload") + " did not fit even before the change"
+	}
+	return text + "; --full shows it"
 }
 
 func (p *outcomePage) change(o *whatif.Outcome) {
@@ -99,7 +118,6 @@ func (p *outcomePage) change(o *whatif.Outcome) {
 	p.anyway(o.Anyway)
 	p.section("Pending pods that get a node", green, p.pods(o.Scheduled))
 	p.section("Can newly land", bold, itemsOf(o.NewlyAllowed, p.reach))
-	p.section("Had no pods, so were placed first", faint, itemsOf(o.PlacedFirst, p.rollout))
 }
 
 func breachItem(b whatif.Breach) outcomeItem {
@@ -107,15 +125,13 @@ func breachItem(b whatif.Breach) outcomeItem {
 }
 
 func (p *outcomePage) headline(o *whatif.Outcome) {
-	parts := []string{count(len(o.Evicted), "pod") + " evicted"}
+	var parts []string
 	add := func(n int, noun, rest string) {
 		if n > 0 {
 			parts = append(parts, count(n, noun)+rest)
 		}
 	}
-	if len(o.Evicted) == 0 && (len(o.Moves) > 0 || slices.ContainsFunc(o.Stuck, leftByRelocation)) {
-		parts = nil
-	}
+	add(len(o.Evicted), "pod", " evicted")
 	moveCounts(o.Moves, add)
 	var lost, waiting, blocked, outages int
 	for _, e := range o.Evicted {
@@ -162,14 +178,14 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 	add(len(o.NeedRender)+len(o.LoseTolerations), "manifest", " to render")
 	futile := slices.IndexFunc(o.IdleRelocations, whatif.IdleRelocation.Futile)
 	sooner, notices := soonerHeadline(o.PlacementChanges), policyNotices(o)
-	switch nothingElse := slices.Equal(parts, []string{"0 pods evicted"}) || len(parts) == 0; {
+	switch nothingElse := len(parts) == 0; {
 	case futile >= 0 && nothingElse:
 		p.paragraph(span{"Would not work: ", red}, bold, "Relocation "+o.IdleRelocations[futile].Name+" would move nothing.")
 	case len(o.Overruled) > 0 && nothingElse:
 		p.paragraph(span{"Would not work: ", red}, bold, o.Overruled[0].By+" does not let the change stand.")
 	case sooner != "" && nothingElse:
 	case o.Harmful():
-		p.paragraph(span{"Harm: ", red}, bold, strings.Join(parts, ", ")+".")
+		p.paragraph(span{"Harm: ", red}, bold, cmp.Or(strings.Join(parts, ", "), "see below")+".")
 	case len(notices) == 0, o.Incomplete:
 		p.noHarm(o, harmlessHeadline(o))
 	}

@@ -25,9 +25,6 @@ func (p *outcomePage) failure(o *whatif.Outcome) {
 	if p.full {
 		p.section("Evicted", red, p.evictions(o.Evicted))
 		p.section("Never leave their node", yellow, p.stuck(o.Stuck))
-		p.section("Had no pods, so were placed first", faint, itemsOf(o.PlacedFirst, p.rollout))
-	} else if len(o.PlacedFirst) > 0 {
-		p.title(count(len(o.PlacedFirst), "workload")+" had no pods in the input, so where they run is a guess; --full shows it.", faint)
 	}
 	p.section("New pods", bold, itemsOf(o.Rollouts, p.rollout))
 	if r := f.Remedy; r != nil {
