@@ -9,7 +9,7 @@ import (
 
 // NodeGroup is the nodes that give the same answer for the same reasons.
 type NodeGroup struct {
-	Nodes []string `json:"nodes"`
+	Nodes NodeSet `json:"nodes"`
 	// NodePool is set, and Nodes is empty, for the nodes that a Karpenter pool could add.
 	NodePool string `json:"nodePool,omitempty"`
 	// AutoscalingGroup is the same for a node group of eksctl or Cluster API.
