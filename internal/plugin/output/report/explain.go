@@ -295,17 +295,17 @@ type reach struct {
 func reachOf(w *explain.Workload) reach {
 	var r reach
 	for _, group := range w.NodeGroups {
-		r.all += len(group.Nodes)
+		r.all += group.Nodes.Len()
 		if group.Verdict == schedule.Provisionable {
 			if r.pools++; group.AutoscalingGroup != "" {
 				r.groups++
 			}
 		}
 		if group.Verdict != schedule.Blocked {
-			r.open += len(group.Nodes)
+			r.open += group.Nodes.Len()
 		}
 		if group.EvictAfterSeconds != nil {
-			r.evicting += len(group.Nodes)
+			r.evicting += group.Nodes.Len()
 		}
 	}
 	return r

@@ -14,7 +14,7 @@ import (
 // fix writes the nearest miss, and the change that mends it.
 func (p *explainPage) fix(w *explain.Workload) {
 	if miss := w.NearestMiss; miss != nil && len(w.NodeGroups) > 1 && !w.Full {
-		place := some(miss.Nodes, p.Width/2)
+		place := some(miss.Nodes.Names(), p.Width/2)
 		if miss.Pool != nil {
 			place = miss.Pool.String()
 		}
