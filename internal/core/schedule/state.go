@@ -42,6 +42,7 @@ type State struct {
 	extension        Extension
 	generation       int
 	pools            pools
+	ranking          ranking
 }
 
 // Extension judges what these filters leave to upstream's scheduler: the binding of volumes, limits on
@@ -85,6 +86,9 @@ type Node struct {
 	// avoidable is set when it has a PreferNoSchedule taint.
 	avoidable bool
 	maxPods   int64
+	// rank is its place in State.ranking.
+	rank        rank
+	rankIsStale bool
 }
 
 // NewState places a snapshot's pods on its nodes.
@@ -134,6 +138,7 @@ func (s *State) SetNode(object *corev1.Node) *Node {
 		s.byName[object.Name] = node
 	}
 	node.set(object)
+	s.ranking.touch(node)
 	s.byLabel = nil
 	s.generation++
 	s.pools.nodeChanges++
@@ -179,6 +184,7 @@ func (s *State) RemoveNode(node *Node) {
 	i := s.position(node.Name)
 	s.nodes = slices.Delete(s.nodes, i, i+1)
 	delete(s.byName, node.Name)
+	s.ranking.touch(node)
 	s.byLabel = nil
 	s.generation++
 	s.pools.nodeChanges++
@@ -211,6 +217,7 @@ func (s *State) Bind(pod *cluster.Pod, node *Node) {
 	s.priorities[pod.Template.VictimPriority()]++
 	node.Pods = append(node.Pods, pod)
 	node.count(pod.Template, 1)
+	s.ranking.touch(node)
 	if pod.Template.LooksAcrossNamespaces() {
 		s.farReaching[pod] = node
 	}
@@ -258,6 +265,7 @@ func (s *State) Unbind(pod *cluster.Pod) {
 	}
 	node.Pods = slices.DeleteFunc(node.Pods, func(other *cluster.Pod) bool { return other == pod })
 	node.count(pod.Template, -1)
+	s.ranking.touch(node)
 	delete(s.farReaching, pod)
 	delete(s.terminating, pod)
 	s.priorities[pod.Template.VictimPriority()]--
