@@ -143,18 +143,11 @@ func (v Verdict) ExplainSeveralBudgets() (message, fix string) {
 
 // Evict mirrors Create in pkg/registry/core/pod/storage/eviction.go. statusOf is called only when the verdict
 // depends on it.
-func Evict(m Member, budgets []*cluster.Budget, statusOf func(*cluster.Budget) Status) (v Verdict) {
+func (x *Index) Evict(m Member, statusOf func(*cluster.Budget) Status) (v Verdict) {
 	if pod := m.Pod; pod.Finished() || pod.Terminating || pod.Phase == corev1.PodPending {
 		return v
 	}
-	for _, budget := range budgets {
-		if budget.Namespace != m.Pod.Namespace {
-			continue
-		}
-		if covers, err := Covers(budget); err == nil && covers(m.Pod) {
-			v.Budgets = append(v.Budgets, budget)
-		}
-	}
+	v.Budgets = x.Covering(m.Pod.Namespace, m.Pod.Template.Labels)
 	switch {
 	case len(v.Budgets) > 1:
 		v.Refusal = SeveralBudgets

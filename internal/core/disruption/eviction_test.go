@@ -48,7 +48,7 @@ func TestEvict(t *testing.T) {
 		for _, spec := range test.budgets {
 			budgets = append(budgets, cluster.NewBudget(new(coretest.YAML[policyv1.PodDisruptionBudget]("spec: {selector: {}, "+spec+"}"))))
 		}
-		got := Evict(Member{w.Pods[0], w, w.Pods[0].Ready}, budgets, func(budget *cluster.Budget) Status {
+		got := NewIndex(budgets).Evict(Member{w.Pods[0], w, w.Pods[0].Ready}, func(budget *cluster.Budget) Status {
 			status, err := StatusOf(budget, MembersOf([]*cluster.Workload{w}))
 			if err != nil {
 				t.Fatal(err)

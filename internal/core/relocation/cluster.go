@@ -4,6 +4,8 @@ import (
 	"iter"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/disruption"
 	"tollgate.dev/tollgate/internal/core/policy"
@@ -15,6 +17,7 @@ type Cluster struct {
 	Snapshot *cluster.Snapshot
 	State    *schedule.State
 	Quotas   *cluster.QuotaUsage
+	Budgets  *disruption.Index
 	// Now is what a back-off is compared with.
 	Now time.Time
 
@@ -28,6 +31,8 @@ type Cluster struct {
 
 	// unsettledBy remembers the answers of unsettled during one plan.
 	unsettledBy map[siblings]*Obstacle
+	// services holds the Services that have a selector, by namespace, once any has been asked for.
+	services map[string]*cluster.SelectorIndex[cluster.Ref]
 }
 
 // NewCluster prepares a snapshot in which nothing changes.
@@ -39,8 +44,13 @@ func NewCluster(snapshot *cluster.Snapshot, policies *policy.Set, now time.Time)
 			workloadOf[pod] = w
 		}
 	}
+	budgets := disruption.NewIndex(snapshot.Budgets)
+	coveredIn := remembered(func(namespace string) map[*cluster.Budget][]*cluster.Workload {
+		return budgets.Covered(byNamespace[namespace])
+	})
 	c := &Cluster{
 		Snapshot: snapshot, State: schedule.NewState(snapshot, policies.Settings().Rules), Quotas: cluster.NewQuotaUsage(snapshot), Now: now,
+		Budgets:    budgets,
 		Preview:    remembered(func(w *cluster.Workload) *policy.Preview { return new(policies.Preview(snapshot, w)) }),
 		WorkloadOf: func(pod *cluster.Pod) *cluster.Workload { return workloadOf[pod] },
 		MembersOf: func(w *cluster.Workload) iter.Seq[disruption.Member] {
@@ -48,12 +58,28 @@ func NewCluster(snapshot *cluster.Snapshot, policies *policy.Set, now time.Time)
 		},
 		BudgetStatus: remembered(func(budget *cluster.Budget) disruption.Status {
 			// An invalid budget has the zero status, which allows nothing.
-			status, _ := disruption.StatusOf(budget, disruption.MembersOf(byNamespace[budget.Namespace]))
+			status, _ := disruption.StatusOf(budget, disruption.MembersOf(coveredIn(budget.Namespace)[budget]))
 			return status
 		}),
 	}
 	c.State.PreviewDaemons(func(w *cluster.Workload) *cluster.Template { return &c.Preview(w).Template })
 	return c
+}
+
+// servicesOver returns the Services that select a pod, in no order.
+func (c *Cluster) servicesOver(pod *cluster.Pod) []cluster.Ref {
+	if c.services == nil {
+		c.services = map[string]*cluster.SelectorIndex[cluster.Ref]{}
+		for ref, selector := range c.Snapshot.Services {
+			if c.services[ref.Namespace] == nil {
+				c.services[ref.Namespace] = &cluster.SelectorIndex[cluster.Ref]{}
+			}
+			if len(selector) > 0 {
+				c.services[ref.Namespace].Add(labels.SelectorFromValidatedSet(selector), ref)
+			}
+		}
+	}
+	return c.services[pod.Namespace].Matching(pod.Template.Labels)
 }
 
 func remembered[K comparable, V any](compute func(K) V) func(K) V {

@@ -104,7 +104,7 @@ func (c *Cluster) budgetObstacle(s Subject, method v1alpha1.MoveMethod) *Obstacl
 		}
 		return status
 	}
-	answer := disruption.Evict(disruption.Member{Pod: s.Pod, Workload: s.Workload, Ready: s.Pod.Ready}, c.Snapshot.Budgets, statusThen)
+	answer := c.Budgets.Evict(disruption.Member{Pod: s.Pod, Workload: s.Workload, Ready: s.Pod.Ready}, statusThen)
 	switch status := answer.Status; {
 	case answer.Refusal == "":
 		return nil

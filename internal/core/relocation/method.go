@@ -53,13 +53,14 @@ func (c *Cluster) selectsByHash(pod *cluster.Pod) (cluster.Ref, bool) {
 		return compiled.Matches(before) != compiled.Matches(after)
 	}
 	var found []cluster.Ref
-	for ref, selector := range c.Snapshot.Services {
-		if ref.Namespace == pod.Namespace && selector[hashLabel] != "" && differs(&metav1.LabelSelector{MatchLabels: selector}) {
+	for _, ref := range c.servicesOver(pod) {
+		if c.Snapshot.Services[ref][hashLabel] != "" {
 			found = append(found, cluster.Ref{Kind: "Service", Namespace: ref.Namespace, Name: ref.Name})
 		}
 	}
-	for _, budget := range c.Snapshot.Budgets {
-		if budget.Namespace == pod.Namespace && differs(budget.Selector) {
+	was, now := c.Budgets.Covering(pod.Namespace, before), c.Budgets.Covering(pod.Namespace, after)
+	for _, budget := range slices.Concat(was, now) {
+		if slices.Contains(was, budget) != slices.Contains(now, budget) {
 			found = append(found, budget.Ref)
 		}
 	}

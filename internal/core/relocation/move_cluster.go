@@ -62,14 +62,7 @@ func (c *Cluster) LandingOf(r *Relocation, m *v1alpha1.PodMove, s Subject, pod *
 }
 
 // IsServed reports whether a Service selects the pod.
-func (c *Cluster) IsServed(pod *cluster.Pod) bool {
-	for ref, selector := range c.Snapshot.Services {
-		if ref.Namespace == pod.Namespace && len(selector) > 0 && labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Template.Labels)) {
-			return true
-		}
-	}
-	return false
-}
+func (c *Cluster) IsServed(pod *cluster.Pod) bool { return len(c.servicesOver(pod)) > 0 }
 
 // ControllerOf returns the workload whose Preview is the pod's next one.
 func (c *Cluster) ControllerOf(s Subject) cluster.Ref {

@@ -100,7 +100,7 @@ func (c *Cluster) patchPendingPods() {
 			}
 		}
 		if len(class.pending) == 0 {
-			c.queue.classes = append(c.queue.classes, class)
+			class.shutOut, c.queue.classes = false, append(c.queue.classes, class)
 		}
 		class.pending = append(class.pending, pods...)
 		slices.SortFunc(class.pending, ByAge)

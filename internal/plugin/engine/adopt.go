@@ -50,7 +50,7 @@ func (c *Cluster) adopt(w *Workload) {
 		if c.podOf[source] = p; p.Host != nil {
 			p.Born = LongAgo
 		}
-		if c.Shortcuts && (i == 0 || source.Template != w.Pods[i-1].Template) {
+		if c.remembers() && (i == 0 || source.Template != w.Pods[i-1].Template) {
 			c.addSelectors(source.Template)
 		}
 		switch {

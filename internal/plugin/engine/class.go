@@ -27,8 +27,10 @@ type Class struct {
 	Solitary  bool
 	Need      Room
 
-	// counted is set once some pod's affinity or spread may count such pods.
+	classes *classes
+	// counted is set once some pod's affinity or spread may count such pods. askedAt is how many selectors had then been asked.
 	counted bool
+	askedAt int
 	// plain is the class's index in Node.eligible, or 0 if it has no shortcut.
 	plain int
 	// spreads holds the selectors of the spread constraints that it must keep to.
@@ -37,6 +39,8 @@ type Class struct {
 	pending []*Pod
 	// stuck is set when no node fitted, so that only one that has changed since can.
 	stuck bool
+	// shutOut is set when, besides, no node would do whatever ran on the others.
+	shutOut bool
 	// check is the last one that was prepared.
 	check *schedule.Check
 }
@@ -54,8 +58,12 @@ func KeyOf(namespace string, template *cluster.Template) ClassKey {
 type classes struct {
 	byKey map[ClassKey]*Class
 	// selectors are those by which any pod counts others. Only shortcuts need them.
-	selectors map[string]labels.Selector
+	selectors cluster.SelectorIndex[struct{}]
+	written   map[string]bool
 }
+
+// remembers reports whether the run trades some memory for speed, as a long one does.
+func (c *Cluster) remembers() bool { return !c.untilQuiet() && !c.NoShortcuts }
 
 // Class returns the pod's class.
 func (p *Pod) Class() *Class {
@@ -70,22 +78,16 @@ func (c *Cluster) classOf(namespace string, template *cluster.Template) *Class {
 	if class := c.classes.byKey[key]; class != nil {
 		return class
 	}
-	if c.classes.byKey == nil {
-		c.classes.byKey = map[ClassKey]*Class{}
-	}
 	class := &Class{Namespace: namespace, Template: template, Solitary: schedule.IsSolitary(template), Need: needOf(template)}
-	c.classes.byKey[key], class.counted = class, !c.Shortcuts
+	c.classes.byKey[key], class.classes, class.counted = class, &c.classes, !c.remembers()
 	for _, spread := range template.TopologySpread {
 		selector, err := metav1.LabelSelectorAsSelector(spread.LabelSelector)
 		if err == nil && spread.WhenUnsatisfiable != corev1.ScheduleAnyway {
 			class.spreads = append(class.spreads, selector)
 		}
 	}
-	if c.Shortcuts {
+	if c.remembers() {
 		c.addSelectors(template)
-		for _, selector := range c.classes.selectors {
-			class.counted = class.counted || selector.Matches(labels.Set(template.Labels))
-		}
 		if isPlain(template) && len(c.classes.byKey) <= maxPlainClasses {
 			class.plain = len(c.classes.byKey)
 		}
@@ -98,24 +100,25 @@ func (class *Class) spreadCounts(t *cluster.Template) bool {
 	return slices.ContainsFunc(class.spreads, func(selector labels.Selector) bool { return selector.Matches(labels.Set(t.Labels)) })
 }
 
-// addSelectors marks the classes that a pod's rules may count. It goes by labels alone, and so errs only
+// isCounted reports whether some pod's rules may count such pods. It goes by labels alone, and so errs only
 // towards more care.
+func (class *Class) isCounted() bool {
+	if selectors := &class.classes.selectors; !class.counted && class.askedAt < selectors.Len() {
+		class.counted, class.askedAt = len(selectors.Matching(class.Template.Labels)) > 0, selectors.Len()
+	}
+	return class.counted
+}
+
+// addSelectors notes by what a pod's rules count others.
 func (c *Cluster) addSelectors(t *cluster.Template) {
 	for _, written := range selectorsOf(t) {
 		selector, err := metav1.LabelSelectorAsSelector(written)
 		if err != nil {
 			selector = labels.Everything()
 		}
-		text := selector.String()
-		if written == nil || c.classes.selectors[text] != nil {
-			continue
-		}
-		if c.classes.selectors == nil {
-			c.classes.selectors = map[string]labels.Selector{}
-		}
-		c.classes.selectors[text] = selector
-		for _, other := range c.classes.byKey {
-			other.counted = other.counted || selector.Matches(labels.Set(other.Template.Labels))
+		if text := selector.String(); written != nil && !c.classes.written[text] {
+			c.classes.written[text] = true
+			c.classes.selectors.Add(selector, struct{}{})
 		}
 	}
 }
@@ -140,9 +143,22 @@ func selectorsOf(t *cluster.Template) []*metav1.LabelSelector {
 
 // Check prepares such a pod for asking about nodes.
 func (c *Cluster) Check(class *Class) *schedule.Check {
-	if class.check == nil || !class.Solitary || class.counted {
+	if class.check == nil || !class.Solitary || class.isCounted() {
 		c.Work += CheckWork
 		class.check = c.State.Check(schedule.Candidate{Namespace: class.Namespace, Template: class.Template})
 	}
 	return class.check
+}
+
+// Eligible reports whether a node is one for such pods, whatever runs on it or on the others.
+func (c *Cluster) Eligible(class *Class, node *schedule.Node) bool {
+	return c.anyCheck(class).Eligible(node)
+}
+
+// anyCheck may be out of date about other pods.
+func (c *Cluster) anyCheck(class *Class) *schedule.Check {
+	if class.check != nil {
+		return class.check
+	}
+	return c.Check(class)
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
-	"tollgate.dev/tollgate/internal/core/disruption"
 	"tollgate.dev/tollgate/internal/core/gate"
 	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/core/schedule"
@@ -28,8 +27,8 @@ type Options struct {
 	End time.Duration
 	// MaxWork bounds Cluster.Work, unless it is 0.
 	MaxWork int64
-	// Shortcuts trades some memory for speed in a long run. It changes no result.
-	Shortcuts bool
+	// NoShortcuts lets a test hold the shortcuts to the long way. It changes no result.
+	NoShortcuts bool
 	// NoPreemption leaves a pod Pending that could only get a place by evicting others.
 	NoPreemption bool
 	// ChecksPass says how long after a node's join a gate's checks pass, if they ever do. PutGate needs it.
@@ -73,8 +72,7 @@ type Cluster struct {
 	// shared holds the next pods of workloads that are alike.
 	shared map[ClassKey]*NextPod
 
-	// budgets holds the statuses that were worked out since the last event.
-	budgets map[*cluster.Budget]disruption.Status
+	budgets budgets
 
 	// stranded holds, by claim, the volumes that are attached to a node that has failed.
 	stranded map[cluster.Ref]*attachment
@@ -104,7 +102,8 @@ func index(snapshot *cluster.Snapshot, options Options, sources func() []*cluste
 	c := &Cluster{
 		Options: options, Snapshot: *snapshot,
 		serials: map[cluster.Ref]int{}, failures: map[cluster.Ref]int32{}, shared: map[ClassKey]*NextPod{},
-		budgets: map[*cluster.Budget]disruption.Status{}, byNamespace: map[string][]*Workload{}, overQuota: map[string][]*Workload{},
+		budgets: newBudgets(snapshot.Budgets), byNamespace: map[string][]*Workload{}, overQuota: map[string][]*Workload{},
+		classes: classes{byKey: map[ClassKey]*Class{}, written: map[string]bool{}},
 	}
 	// Both walk every pod.
 	var binding sync.WaitGroup

@@ -61,6 +61,7 @@ func (c *Cluster) create(w *Workload, name string, predecessor *Pod, target *Nod
 	}
 	c.podOf[p.Pod] = p
 	c.quotas.Add(p.Namespace, p.Template)
+	c.budgets.file(w, p.Template.Labels)
 	c.activate(p)
 	if w.rollout != nil {
 		w.rollout.starting = append(w.rollout.starting, p)

@@ -70,7 +70,6 @@ type Drain struct {
 	DaemonPods int
 
 	cluster *Cluster
-	budgets *budgetIndex
 	// finished holds, by node, the pods that have ended. They take no room, so the nodes do not know them.
 	finished map[string][]*cluster.Pod
 	next     int
@@ -78,7 +77,7 @@ type Drain struct {
 
 // Drain starts to drain some cordoned nodes, one after the other.
 func (c *Cluster) Drain(names []string, options DrainOptions) *Drain {
-	d := &Drain{DrainOptions: options, cluster: c, budgets: newBudgetIndex(c), finished: map[string][]*cluster.Pod{}}
+	d := &Drain{DrainOptions: options, cluster: c, finished: map[string][]*cluster.Pod{}}
 	for _, pod := range c.Snapshot.Pods {
 		if pod.Finished() {
 			d.finished[pod.Node] = append(d.finished[pod.Node], pod)
@@ -131,7 +130,7 @@ func (d *Drain) beginNode() {
 	for _, p := range n.refused {
 		if p.Finished() && !p.WouldStayTerminating() {
 			c.remove(p)
-			clear(c.budgets)
+			clear(c.budgets.statuses)
 		}
 	}
 	d.evictPods(n)
@@ -174,7 +173,7 @@ func (d *Drain) evict(p *Pod) disruption.Refusal {
 	if p.Active() && d.DisableEviction {
 		c.evict(p, Cause{Type: ByRequest, Reason: "deleted by the drain"})
 	} else if p.Active() {
-		verdict := d.budgets.mayEvict(p)
+		verdict := c.MayEvict(p)
 		if w := verdict.Status.Assumed; w != nil {
 			c.note(nil, gap.Missing("the replicas of %s, from which budget %s counts; they are taken to be as many as its pods",
 				w, verdict.Budgets[0].Name))
@@ -280,5 +279,5 @@ func (p *Pod) OthersServing() (some, original bool) {
 
 // KeepsOneReady reports whether a budget lets a pod go only while another is ready.
 func (d *Drain) KeepsOneReady(p *Pod) bool {
-	return !d.DisableEviction && d.budgets.mayEvict(p).Status.Required > 0
+	return !d.DisableEviction && d.cluster.MayEvict(p).Status.Required > 0
 }

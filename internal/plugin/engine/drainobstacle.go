@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -67,10 +68,10 @@ func (d *Drain) filter(p *Pod) (goes bool, objections []ObstacleType) {
 }
 
 func (d *Drain) refusedByBudget(p *Pod) Obstacle {
-	verdict := d.budgets.mayEvict(p)
+	verdict := d.cluster.MayEvict(p)
 	obstacle := Obstacle{Pod: p, Type: cmp.Or(ObstacleType(verdict.Refusal), OutOfTime), Verdict: verdict}
 	if len(verdict.Budgets) == 1 {
-		obstacle.Covered = d.budgets.workloadsOf[verdict.Budgets[0]]
+		obstacle.Covered = slices.Clone(d.cluster.budgets.covered[verdict.Budgets[0]])
 	}
 	return obstacle
 }

@@ -95,7 +95,7 @@ type Cause struct {
 }
 
 func (c *Cluster) emit(e Event) {
-	clear(c.budgets)
+	clear(c.budgets.statuses)
 	if e.Type != NotChecked {
 		c.relocator.wake()
 	}
@@ -103,7 +103,7 @@ func (c *Cluster) emit(e Event) {
 		e.At = c.Now
 		c.Observe(e)
 		// The observer may have asked a budget, and what it was told of happens only now.
-		clear(c.budgets)
+		clear(c.budgets.statuses)
 	}
 }
 

@@ -8,8 +8,9 @@ import (
 
 // MayEvict asks the Eviction API about a pod, as a dry run.
 func (c *Cluster) MayEvict(p *Pod) disruption.Verdict {
-	c.Work += int64(len(c.Snapshot.Budgets))
-	return disruption.Evict(p.member(), c.Snapshot.Budgets, c.budgetStatus)
+	c.Work += BindWork
+	c.fileNamespace(p.Namespace)
+	return c.budgets.Evict(p.member(), c.budgetStatus)
 }
 
 // Evict evicts a pod through the Eviction API, unless that refuses.
@@ -27,14 +28,15 @@ func (p *Pod) member() disruption.Member {
 	return disruption.Member{Pod: p.Pod, Workload: p.Workload.Workload, Ready: ready}
 }
 
+// budgetStatus holds until the next event. A budget that is invalid allows nothing.
 func (c *Cluster) budgetStatus(budget *cluster.Budget) disruption.Status {
-	return c.statusAmong(budget, c.byNamespace[budget.Namespace])
-}
-
-// statusAmong holds until the next event. workloads include all that the budget covers. One that is invalid allows nothing.
-func (c *Cluster) statusAmong(budget *cluster.Budget, workloads []*Workload) disruption.Status {
-	if status, known := c.budgets[budget]; known {
+	if status, known := c.budgets.statuses[budget]; known {
 		return status
+	}
+	c.fileNamespace(budget.Namespace)
+	workloads := c.budgets.covered[budget]
+	if c.NoShortcuts {
+		workloads = c.byNamespace[budget.Namespace]
 	}
 	status, err := disruption.StatusOf(budget, func(yield func(disruption.Member) bool) {
 		for _, w := range workloads {
@@ -58,6 +60,6 @@ func (c *Cluster) statusAmong(budget *cluster.Budget, workloads []*Workload) dis
 	if err != nil {
 		c.note(nil, gap.Unreadable("%v", err))
 	}
-	c.budgets[budget] = status
+	c.budgets.statuses[budget] = status
 	return status
 }

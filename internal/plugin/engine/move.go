@@ -89,7 +89,7 @@ func (r *Relocator) step(m *Move) bool {
 		r.fail(m, "its replacement would land on "+next.Node+", and have to move again")
 	case !p.Active() && (replaced || !m.Evicted || c.JobFailed(p)):
 		r.end(m)
-	case !p.Active(), m.Method == v1alpha1.StartFirst && !replaced, r.budgets.mayEvict(p).Refusal != "":
+	case !p.Active(), m.Method == v1alpha1.StartFirst && !replaced, c.MayEvict(p).Refusal != "":
 		return false
 	default:
 		if m.Evicted = true; m.Method == v1alpha1.EvictFirst && p.Serving() && p.Owner.Kind != cluster.KindJob {
@@ -150,6 +150,7 @@ func (c *Cluster) setTemplate(p *Pod, template *cluster.Template) {
 		defer c.State.Bind(p.Pod, p.Host.Node)
 	}
 	p.Template = template
+	c.budgets.file(p.Workload, template.Labels)
 	c.queue.neighboursLeft = true
 }
 

@@ -8,7 +8,8 @@ import (
 
 // scheduleFirst looks for a place for the oldest pod of a class, and reports whether it found one.
 func (c *Cluster) scheduleFirst(class *Class, candidates []*Node) bool {
-	if len(class.Template.SchedulingGates) > 0 {
+	// Only a pool could take one that is shut out.
+	if len(class.Template.SchedulingGates) > 0 || class.shutOut && (!c.untilQuiet() || !class.pending[0].Made) {
 		return false
 	}
 	p, check := class.pending[0], c.Check(class)

@@ -91,7 +91,7 @@ func (c *Cluster) enqueue(p *Pod) {
 	}
 	class, q := p.Class(), &c.queue
 	if len(class.pending) == 0 {
-		class.stuck, q.untried, q.classes = false, true, append(q.classes, class)
+		class.stuck, class.shutOut, q.untried, q.classes = false, false, true, append(q.classes, class)
 	}
 	p.queued, class.pending, q.arrived = true, append(class.pending, p), append(q.arrived, p)
 	c.Pending++
@@ -106,7 +106,13 @@ func (c *Cluster) dequeue(p *Pod) {
 		class.pending = without(class.pending, p)
 	}
 	if len(class.pending) == 0 {
-		c.queue.classes = slices.DeleteFunc(c.queue.classes, func(other *Class) bool { return other == class })
+		// The oldest is the likeliest to go, and takes no copying.
+		if q := &c.queue; q.classes[0] == class {
+			q.classes = q.classes[1:]
+		} else {
+			i := slices.Index(q.classes, class)
+			q.classes = slices.Delete(q.classes, i, i+1)
+		}
 	}
 	p.queued = false
 	c.Pending--
@@ -143,16 +149,38 @@ func (c *Cluster) schedulePending() {
 	slices.SortFunc(open, order)
 	for len(open) > 0 && c.Going() {
 		class, candidates := open[0], news.changed
-		if open = open[1:]; news.opensAll(class) {
+		class.shutOut = class.shutOut && !c.mayHost(class, news.changed) && !c.mayHost(class, q.changed)
+		everywhere := news.opensAll(class) && !class.shutOut
+		if everywhere {
 			candidates = c.nodes
 		}
-		if !c.scheduleFirst(class, candidates) {
-			class.stuck = true
-		} else if len(class.pending) > 0 {
-			i, _ := slices.BinarySearchFunc(open, class, order)
-			open = slices.Insert(open, i, class)
+		switch {
+		case !c.scheduleFirst(class, candidates):
+			class.stuck, open = true, open[1:]
+			if everywhere && !c.NoShortcuts {
+				class.shutOut = !c.mayHost(class, c.nodes)
+			}
+		case len(class.pending) == 0:
+			open = open[1:]
+		default:
+			// It moves back to the place of its next pod.
+			i, _ := slices.BinarySearchFunc(open[1:], class, order)
+			copy(open, open[1:i+1])
+			open[i] = class
 		}
 	}
+}
+
+// mayHost reports whether any of some nodes is one for such pods, and has room or could be given it by preemption.
+func (c *Cluster) mayHost(class *Class, nodes []*Node) bool {
+	if len(nodes) == 0 {
+		return false
+	}
+	check := c.anyCheck(class)
+	preempts := check.MayPreempt()
+	return slices.ContainsFunc(nodes, func(n *Node) bool {
+		return !n.Gone && (preempts || n.Free.holds(class.Need)) && check.Eligible(n.Node)
+	})
 }
 
 // opensAll reports whether such pods may now fit a node that has not itself changed.

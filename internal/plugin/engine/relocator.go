@@ -23,7 +23,6 @@ type Relocator struct {
 	cluster     *Cluster
 	rules       *relocation.Cluster
 	relocations []*relocation.Relocation
-	budgets     *budgetIndex
 	inFlight    []*Move
 	// queued holds the pods that waited for their turn when all were last judged. A round judges only the first batch of them.
 	queued []*Pod
@@ -47,10 +46,10 @@ func (c *Cluster) Relocate(relocations []*relocation.Relocation, isDeleted func(
 	if len(relocations)+len(released) == 0 {
 		return r
 	}
-	c.relocator, r.budgets = r, newBudgetIndex(c)
+	c.relocator = r
 	r.rules = &relocation.Cluster{
-		Snapshot: &c.Snapshot, State: c.State, Quotas: c.quotas, Now: c.Snapshot.ReadAt,
-		Preview: c.previews(), MembersOf: c.replicasOf, BudgetStatus: r.budgets.status,
+		Snapshot: &c.Snapshot, State: c.State, Quotas: c.quotas, Budgets: c.budgets.Index, Now: c.Snapshot.ReadAt,
+		Preview: c.previews(), MembersOf: c.replicasOf, BudgetStatus: c.budgetStatus,
 		WorkloadOf: func(pod *cluster.Pod) *cluster.Workload {
 			if p := c.PodOf(pod); p != nil {
 				return p.Workload.Workload
@@ -198,7 +197,7 @@ func (r *Relocator) advance() (changed bool) {
 		return false
 	}
 	// A pod that is promised a new node counts for its budget, and no event tells of that.
-	clear(r.cluster.budgets)
+	clear(r.cluster.budgets.statuses)
 	for _, m := range r.inFlight {
 		changed = r.step(m) || changed
 	}

@@ -81,7 +81,7 @@ const (
 )
 
 // HasShortcut reports whether such pods and all others compete only for room.
-func (class *Class) HasShortcut() bool { return class.plain > 0 && !class.counted }
+func (class *Class) HasShortcut() bool { return class.plain > 0 && !class.isCounted() }
 
 // Fits is check.Feasible, for the class's own check.
 func (class *Class) Fits(check *schedule.Check, n *Node) bool {

@@ -40,7 +40,9 @@ type Workload struct {
 	RolledOut bool
 
 	cluster *Cluster
-	next    *NextPod
+	// position is its place among the workloads of its namespace.
+	position int
+	next     *NextPod
 	// active holds its replicas, and released the pods that still run beside them.
 	active, released []*Pod
 	// unadopted is set while its pods of the input are not yet in active. firstSerial is kept for the first of them.
@@ -75,7 +77,7 @@ func (c *Cluster) Workloads() iter.Seq[*Workload] { return maps.Values(c.workloa
 
 // AddWorkload adds a workload that makes no pod until Start or AddPods is called.
 func (c *Cluster) AddWorkload(source *cluster.Workload) *Workload {
-	w := &Workload{Workload: source, cluster: c}
+	w := &Workload{Workload: source, cluster: c, position: len(c.byNamespace[source.Namespace])}
 	if c.workloads[w.Ref] = w; w.Role() == cluster.Daemon {
 		c.DaemonSets = append(c.DaemonSets, w)
 	}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"tollgate.dev/tollgate/internal/core/gap"
 	"tollgate.dev/tollgate/internal/plugin/engine"
 	"tollgate.dev/tollgate/internal/plugin/engine/timeline"
 )
@@ -36,6 +37,8 @@ type Autoscaler struct {
 	cold        int
 	coldIsStale bool
 	scaler      scaler
+	// triesSeldom is set once a trial has been too large to make in every loop.
+	triesSeldom bool
 }
 
 // Usage is what the nodes have cost.
@@ -55,6 +58,7 @@ func New(c *engine.Cluster, config Config, seed uint64) *Autoscaler {
 
 // Follow keeps up with an event of the cluster.
 func (a *Autoscaler) Follow(e engine.Event) {
+	a.scaler.last.generation = 0
 	switch e.Type {
 	case engine.NodeChanged:
 		if n := a.nodeOf[e.Node]; n != nil {
@@ -67,6 +71,15 @@ func (a *Autoscaler) Follow(e engine.Event) {
 			n.unused, n.usedKnown = n.unused && len(n.Workers) == 0, false
 		}
 	}
+}
+
+// NotChecked names what the run has left out.
+func (a *Autoscaler) NotChecked() gap.List {
+	if !a.triesSeldom {
+		return nil
+	}
+	return gap.List{gap.Unmodelled("the exact times of scale-down: over %d pods are on underused nodes, so the search for nodes to drain "+
+		"is played every %s and not in every loop; each node is tried again before it is drained", largeTrial, timeline.Span(trialInterval))}
 }
 
 // ColdNodes counts the nodes that boot, or have a taint with which they joined.

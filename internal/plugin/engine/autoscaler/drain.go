@@ -53,6 +53,7 @@ type drain struct {
 	// plain holds the searches of classes with a shortcut, whose pods need not move in the state.
 	plain, others map[*engine.Class]*search
 	moves         []move
+	effort        int
 }
 
 // search is how far the targets have been found full for a class.
@@ -66,14 +67,27 @@ type move struct {
 	from, to *Node
 }
 
+// drainTrial is a trial with its result, which holds until something happens in the cluster.
+type drainTrial struct {
+	generation                int
+	tried, targets, removable []*Node
+	// effort counts the pods that it moved in the state.
+	effort int
+}
+
 // removable returns those of some nodes whose pods all fit on the others, or on the nodes that stay.
 func (a *Autoscaler) removable(nodes, staying []*Node) []*Node {
+	tried := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return slices.ContainsFunc(n.Workers, a.keepsNode) })
+	last, targets := &a.scaler.last, append(staying, nodes...)
+	if last.generation == a.State.Generation() && !a.NoShortcuts && slices.Equal(last.tried, tried) && slices.Equal(last.targets, targets) {
+		return last.removable
+	}
 	d := drain{
-		Autoscaler: a, targets: append(staying, nodes...), moves: a.scaler.moves[:0],
+		Autoscaler: a, targets: targets, moves: a.scaler.moves[:0],
 		plain: map[*engine.Class]*search{}, others: map[*engine.Class]*search{},
 	}
 	var removable []*Node
-	for _, n := range nodes {
+	for _, n := range tried {
 		if d.empties(n) {
 			removable = append(removable, n)
 		}
@@ -83,13 +97,11 @@ func (a *Autoscaler) removable(nodes, staying []*Node) []*Node {
 		n.leaving = false
 	}
 	a.scaler.moves = d.moves
+	*last = drainTrial{a.State.Generation(), tried, append(last.targets[:0], targets...), removable, d.effort}
 	return removable
 }
 
 func (d *drain) empties(n *Node) bool {
-	if slices.ContainsFunc(n.Workers, d.keepsNode) {
-		return false
-	}
 	before := len(d.moves)
 	n.leaving = true
 	for _, p := range n.Workers {
@@ -98,6 +110,7 @@ func (d *drain) empties(n *Node) bool {
 		}
 		inState := !p.Class().HasShortcut()
 		if d.Work += 4; inState {
+			d.effort++
 			d.Work += 4 * engine.BindWork
 			d.State.Unbind(p.Pod)
 		}

@@ -18,6 +18,9 @@ import (
 type scaler struct {
 	lastAdd, lastDelete time.Duration
 	halted              bool
+	last                drainTrial
+	// nextTrial is set after a large trial, whose verdicts stand until then.
+	nextTrial time.Duration
 	// These are scratch space for scale-down.
 	unneeded, occupied, others []*Node
 	moves                      []move

@@ -3,6 +3,7 @@ package autoscaler
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,23 +12,31 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine/timeline"
 )
 
+// A trial that moves more than largeTrial pods without a shortcut is made only every trialInterval. Making it in every loop
+// would take minutes for an hour of a large cluster.
+const (
+	largeTrial    = 1000
+	trialInterval = 5 * time.Minute
+)
+
 // scaleDown follows core/scaledown: it keeps each node's clock, and deletes those whose time is up.
 func (a *Autoscaler) scaleDown(settling bool) {
-	unneeded := a.findUnneeded()
+	putOff := a.Now < a.scaler.nextTrial
+	unneeded := a.findUnneeded(putOff)
 	if settling || a.Now < a.scaler.lastAdd+a.Config.DelayAfterAdd || a.Now < a.scaler.lastDelete+a.Config.DelayAfterDelete {
 		return
 	}
+	if putOff {
+		unneeded = a.confirm(unneeded)
+	}
 	deletions, drains := a.Config.ScaleDownParallelism, a.Config.DrainParallelism
 	for _, n := range unneeded {
-		wait, state := a.Config.UnneededTime, "ready"
+		if deletions == 0 || len(n.Workers) > 0 && drains == 0 || !a.isDue(n) {
+			continue
+		}
+		state := "ready"
 		if !n.ready {
-			wait, state = a.Config.UnreadyTime, "not ready"
-		}
-		if a.Now-n.unneededSince < wait || n.Pool.Size <= n.Pool.Min || deletions == 0 || len(n.Workers) > 0 && drains == 0 {
-			continue
-		}
-		if slices.ContainsFunc(n.Workers, a.awaitsCompletion) {
-			continue
+			state = "not ready"
 		}
 		deletions--
 		reason := fmt.Sprintf("it is %s, and has been unneeded for %s", state, timeline.Span(a.Now-n.unneededSince))
@@ -44,6 +53,52 @@ func (a *Autoscaler) scaleDown(settling bool) {
 	}
 }
 
+// isDue reports whether an unneeded node may be deleted now.
+func (a *Autoscaler) isDue(n *Node) bool {
+	wait := a.Config.UnneededTime
+	if !n.ready {
+		wait = a.Config.UnreadyTime
+	}
+	return a.Now-n.unneededSince >= wait && n.Pool.Size > n.Pool.Min && !slices.ContainsFunc(n.Workers, a.awaitsCompletion)
+}
+
+// confirm tries the nodes that this loop would drain, since their verdicts are old. It returns those that may go, and the empty ones.
+func (a *Autoscaler) confirm(unneeded []*Node) (confirmed []*Node) {
+	var due []*Node
+	for _, n := range unneeded {
+		if len(n.Workers) == 0 {
+			confirmed = append(confirmed, n)
+		} else if len(due) < a.Config.DrainParallelism && a.isDue(n) {
+			due = append(due, n)
+		}
+	}
+	if len(due) == 0 {
+		return confirmed
+	}
+	staying := a.scaler.others
+	for _, n := range a.scaler.occupied {
+		if !slices.Contains(due, n) {
+			staying = append(staying, n)
+		}
+	}
+	a.scaler.others = staying
+	return append(confirmed, a.tryDrains(due, staying)...)
+}
+
+// tryDrains returns the nodes that could be emptied. The others are needed, and not tried again for a while.
+func (a *Autoscaler) tryDrains(nodes, staying []*Node) []*Node {
+	removable := a.removable(nodes, staying)
+	rest := removable
+	for _, n := range nodes {
+		if len(rest) > 0 && rest[0] == n {
+			rest = rest[1:]
+		} else {
+			n.Avoided, n.recheckAt = false, a.Now+a.Config.RecheckTimeout
+		}
+	}
+	return removable
+}
+
 // evictAll reports whether the node is empty. Pods that a budget holds back are tried again in the next loop.
 func (a *Autoscaler) evictAll(n *Node) bool {
 	for _, p := range slices.SortedFunc(slices.Values(n.Workers), engine.ByAge) {
@@ -58,7 +113,8 @@ func (a *Autoscaler) isUpcoming(n *Node) bool {
 }
 
 // findUnneeded follows categorizeNodes in core/scaledown/planner. Empty nodes come first.
-func (a *Autoscaler) findUnneeded() []*Node {
+// While trials are put off, the others keep their last verdict.
+func (a *Autoscaler) findUnneeded(putOff bool) []*Node {
 	unneeded, occupied, others := a.scaler.unneeded[:0], a.scaler.occupied[:0], a.scaler.others[:0]
 	for _, n := range a.Nodes {
 		switch {
@@ -76,15 +132,16 @@ func (a *Autoscaler) findUnneeded() []*Node {
 		}
 	}
 	a.scaler.occupied, a.scaler.others = occupied, others
-	if len(occupied) > 0 {
-		removable := a.removable(occupied, others)
-		unneeded = append(unneeded, removable...)
+	if putOff {
 		for _, n := range occupied {
-			if len(removable) > 0 && removable[0] == n {
-				removable = removable[1:]
-			} else {
-				n.Avoided, n.recheckAt = false, a.Now+a.Config.RecheckTimeout
+			if n.Avoided {
+				unneeded = append(unneeded, n)
 			}
+		}
+	} else if len(occupied) > 0 {
+		unneeded = append(unneeded, a.tryDrains(occupied, others)...)
+		if a.scaler.last.effort > largeTrial && !a.NoShortcuts && a.Config.ScanInterval < trialInterval {
+			a.scaler.nextTrial, a.triesSeldom = a.Now+trialInterval, true
 		}
 	}
 	a.scaler.unneeded = unneeded

@@ -27,10 +27,12 @@ func (t *trial) undo() {
 	t.added = nil
 }
 
+// unusedName has a tilde, as no real name does. Such names sort last, where they are cheapest to add.
+func (t *trial) unusedName() string { return fmt.Sprintf("~%06d", len(t.State.Nodes())) }
+
 // add makes a node from a template, with its DaemonSets' pods.
 func (t *trial) add(template *corev1.Node) *schedule.Node {
-	// No real name has a tilde, and these sort last, where they are cheapest to add.
-	n := t.State.SetNode(like(template, fmt.Sprintf("~%06d", len(t.State.Nodes()))))
+	n := t.State.SetNode(like(template, t.unusedName()))
 	t.added = append(t.added, n)
 	t.Work += engine.CheckWork
 	for _, d := range t.DaemonSets {
@@ -64,7 +66,7 @@ func (t *trial) pack(waiting [][]*engine.Pod, template *corev1.Node, limit int) 
 	if limit <= 0 {
 		return 0, waiting
 	}
-	p := packing{trial: t, template: template, most: limit, inBulk: areSolitary(waiting) && t.Shortcuts}
+	p := packing{trial: t, template: template, most: limit, inBulk: areSolitary(waiting) && !t.NoShortcuts}
 	whole, left := engine.RoomOf(template), slices.Clone(waiting)
 	order := make([]int, len(waiting))
 	for i := range order {
@@ -72,8 +74,11 @@ func (t *trial) pack(waiting [][]*engine.Pod, template *corev1.Node, limit int) 
 	}
 	size := func(i int) float64 { return waiting[i][0].Class().Need.ShareOf(whole) }
 	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(size(j), size(i)) })
+	empty := schedule.NewNode(like(template, t.unusedName()))
 	for _, i := range order {
-		left[i] = left[i][p.place(left[i][0].Class(), len(left[i])):]
+		if class := left[i][0].Class(); t.NoShortcuts || t.Eligible(class, empty) {
+			left[i] = left[i][p.place(class, len(left[i])):]
+		}
 	}
 	return p.nodes, slices.DeleteFunc(left, func(pods []*engine.Pod) bool { return len(pods) == 0 })
 }

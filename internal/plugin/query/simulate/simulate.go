@@ -96,7 +96,7 @@ func play(in Input) (*simulation, error) {
 	}
 	s.Cluster = engine.New(in.Snapshot, engine.Options{
 		Settings: in.Settings, Tollgate: true, End: spec.Duration.Duration, MaxWork: maxWork,
-		Shortcuts: !in.noShortcuts, ChecksPass: s.readyAfter, Observe: s.observe,
+		NoShortcuts: in.noShortcuts, ChecksPass: s.readyAfter, Observe: s.observe,
 	})
 	s.scaler = autoscaler.New(s.Cluster, config, in.Seed)
 	s.scaler.Record, s.scaler.WarmUp = s.record, s.warmUp
@@ -112,6 +112,7 @@ func play(in Input) (*simulation, error) {
 		s.sampleUntil(next)
 		if next > s.End {
 			s.Now = s.End
+			s.notChecked(s.scaler.NotChecked()...)
 			s.summarize()
 			return s, nil
 		}

@@ -1,8 +1,6 @@
 package whatif
 
 import (
-	"slices"
-
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/disruption"
 	"tollgate.dev/tollgate/internal/core/gap"
@@ -23,22 +21,35 @@ func (c *comparison) checkBudgets() {
 // findBreaches records the budgets that some losses, given by namespace, overrun. Of two breaches of a budget the worse stands.
 func (c *comparison) findBreaches(hit map[string][]*loss) {
 	o := &c.outcome
-	workloads := map[string][]*cluster.Workload{}
+	index, covered := disruption.NewIndex(c.Budgets), map[*cluster.Budget][]*loss{}
+	var sources []*cluster.Workload
 	for _, w := range c.before.model.Sources {
-		workloads[w.Namespace] = append(workloads[w.Namespace], w)
+		if len(hit[w.Namespace]) > 0 {
+			sources = append(sources, w)
+		}
+	}
+	for namespace, losses := range hit {
+		for _, l := range losses {
+			for _, budget := range index.Covering(namespace, l.pod.Template.Labels) {
+				covered[budget] = append(covered[budget], l)
+			}
+		}
+	}
+	workloads, known := index.Covered(sources), map[cluster.Ref]int{}
+	for i, b := range o.BudgetsBreached {
+		known[b.Ref] = i
 	}
 	for _, budget := range c.Budgets {
 		if len(hit[budget.Namespace]) == 0 {
 			continue
 		}
-		status, err := disruption.StatusOf(budget, disruption.MembersOf(workloads[budget.Namespace]))
+		status, err := disruption.StatusOf(budget, disruption.MembersOf(workloads[budget]))
 		if err != nil {
 			c.note(gap.Unreadable("%v", err))
 			continue
 		}
-		covers, _ := disruption.Covers(budget) // StatusOf has parsed it.
-		left := status.Healthy - worstLoss(hit[budget.Namespace], covers)
-		if i := slices.IndexFunc(o.BudgetsBreached, func(b Breach) bool { return b.Ref == budget.Ref }); i >= 0 {
+		left := status.Healthy - worstLoss(covered[budget])
+		if i, found := known[budget.Ref]; found {
 			o.BudgetsBreached[i].Left = min(o.BudgetsBreached[i].Left, left)
 		} else if left < status.Healthy && left < status.Required {
 			o.BudgetsBreached = append(o.BudgetsBreached, Breach{budget.Ref, status.Healthy, status.Required, left})
@@ -48,12 +59,12 @@ func (c *comparison) findBreaches(hit map[string][]*loss) {
 
 // worstLoss is the most healthy pods that are missing at once. A replacement that has a node is taken
 // to be ready a minute later.
-func worstLoss(losses []*loss, covers func(*cluster.Pod) bool) int {
+func worstLoss(losses []*loss) int {
 	const startupSeconds = 60
 	var missing, worst int
 	var starting []int64
 	for _, l := range losses {
-		if !covers(l.pod.Pod) || !l.wasHealthy {
+		if !l.wasHealthy {
 			continue
 		}
 		for len(starting) > 0 && l.AfterSeconds-starting[0] >= startupSeconds {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
@@ -75,15 +76,13 @@ func (d *drain) adviseRelocation(c *comparison) {
 func (c *comparison) adviseRelocation(nodes []string) {
 	var harmed []Pod
 	workloads := map[cluster.Ref]bool{}
-	for _, budget := range c.Budgets {
-		if !slices.ContainsFunc(c.outcome.BudgetsBreached, func(b Breach) bool { return b.Ref == budget.Ref }) {
-			continue
-		}
-		covers, _ := disruption.Covers(budget) // It has been found breached.
-		for _, l := range c.losses {
-			if covers(l.pod.Pod) {
-				harmed, workloads[l.Workload] = append(harmed, l.Pod), true
-			}
+	budgets, breached := disruption.NewIndex(c.Budgets), map[cluster.Ref]bool{}
+	for _, b := range c.outcome.BudgetsBreached {
+		breached[b.Ref] = true
+	}
+	for _, l := range c.losses {
+		if slices.ContainsFunc(budgets.Covering(l.Namespace, l.pod.Template.Labels), func(b *cluster.Budget) bool { return breached[b.Ref] }) {
+			harmed, workloads[l.Workload] = append(harmed, l.Pod), true
 		}
 	}
 	if cordoned := c.before.Cordon(nodes, true); cordoned.relocates() {
@@ -120,7 +119,8 @@ func (c *comparison) offerRelocation(nodes []string, harmed []Pod) *RelocationIn
 		NodeSelector: relocation.SelectNodes(nodes, before.Nodes),
 		When:         v1alpha1.RelocationCauses{Taints: []v1alpha1.GuardedTaint{{Key: corev1.TaintNodeUnschedulable}}},
 	}
-	otherCordon := func(n *corev1.Node) bool { return n.Spec.Unschedulable && !slices.Contains(nodes, n.Name) }
+	emptied := sets.New(nodes...)
+	otherCordon := func(n *corev1.Node) bool { return n.Spec.Unschedulable && !emptied.Has(n.Name) }
 	if spec.NodeSelector == nil && slices.ContainsFunc(before.Nodes, otherCordon) {
 		return nil
 	}
@@ -140,7 +140,7 @@ func (c *comparison) offerRelocation(nodes []string, harmed []Pod) *RelocationIn
 	}
 	offer := &RelocationInstead{Workloads: slices.SortedFunc(maps.Keys(spared), cluster.Ref.Compare), Manifest: object}
 	offer.Relocated = r.relocated()
-	offer.Moves = slices.DeleteFunc(offer.Moves, func(m Move) bool { return !slices.Contains(nodes, m.Node) })
+	offer.Moves = slices.DeleteFunc(offer.Moves, func(m Move) bool { return !emptied.Has(m.Node) })
 	offer.Stuck = slices.DeleteFunc(offer.Stuck, func(s Stuck) bool { return s.Relocation != object.Name || s.GoesWithNode() })
 	// The cordon comes first, or the Relocation would be settled before it has begun.
 	cordon := disruption.ShellLine(append([]string{"kubectl", "cordon"}, choosing(nodes, before.Nodes)...)...)
