@@ -134,11 +134,14 @@ func (s *Snapshot) PodsIn(namespace string) []*Pod {
 	return s.Pods[first:end:end]
 }
 
-// Ref names an object.
+// Ref names the object.
 type Ref struct {
-	Kind      string `json:"kind"`
+	// Kind is the object's kind, such as Deployment.
+	Kind string `json:"kind"`
+	// Namespace is its namespace. It is empty for an object that has none.
 	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	// Name is its name.
+	Name string `json:"name"`
 }
 
 func (r Ref) String() string {

@@ -7,18 +7,21 @@ import (
 	"tollgate.dev/tollgate/internal/core/gap"
 )
 
-// NodeGroup is the nodes that give the same answer for the same reasons.
+// NodeGroup is a set of nodes that give the same answer for the same reasons.
 type NodeGroup struct {
+	// Nodes names the nodes. It is empty for nodes that are yet to be added.
 	Nodes NodeSet `json:"nodes"`
-	// NodePool is set, and Nodes is empty, for the nodes that a Karpenter pool could add.
+	// NodePool names the Karpenter NodePool, if the group stands for the nodes that it could add.
 	NodePool string `json:"nodePool,omitempty"`
 	// AutoscalingGroup is the same for a node group of eksctl or Cluster API.
-	AutoscalingGroup string  `json:"autoscalingGroup,omitempty"`
-	Verdict          Verdict `json:"verdict"`
-	// Reasons holds every blocker. For a resource, Free is the most that any of the nodes has.
-	Reasons           []Reason `json:"reasons"`
-	EvictAfterSeconds *int64   `json:"evictAfterSeconds,omitempty"`
-	// Label is a pool label, such as "pool=spot", that all of the nodes have.
+	AutoscalingGroup string `json:"autoscalingGroup,omitempty"`
+	// Verdict says whether the pod could go there.
+	Verdict Verdict `json:"verdict"`
+	// Reasons has everything that keeps the pod off. For a resource, `free` is the most that any of the nodes has.
+	Reasons []Reason `json:"reasons"`
+	// EvictAfterSeconds is how long the pod could stay before a NoExecute taint evicts it.
+	EvictAfterSeconds *int64 `json:"evictAfterSeconds,omitempty"`
+	// Label is a pool label, such as `pool=spot`, that all of the nodes have.
 	Label string `json:"label,omitempty"`
 
 	// Pool is the one that NodePool or AutoscalingGroup names, and Doubts are those of its Fit.

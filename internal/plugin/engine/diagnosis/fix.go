@@ -16,10 +16,13 @@ import (
 // maxTrials bounds how many fixes are tried for one pod, since each asks every node again.
 const maxTrials = 8
 
-// Places are nodes, and pools that could add one.
+// Places is a set of nodes, and of pools that could add one.
 type Places struct {
-	Nodes             []string `json:"nodes"`
-	NodePools         []string `json:"nodePools"`
+	// Nodes names the nodes.
+	Nodes []string `json:"nodes"`
+	// NodePools names Karpenter's NodePools.
+	NodePools []string `json:"nodePools"`
+	// AutoscalingGroups names the node groups of eksctl or Cluster API.
 	AutoscalingGroups []string `json:"autoscalingGroups,omitempty"`
 	// Pools are those that the two lists name.
 	Pools []*cluster.NodePool `json:"-"`
@@ -39,36 +42,41 @@ func (p Places) with(pool *cluster.NodePool) Places {
 	return p
 }
 
-// Fix is a change to the pod's spec that was tried.
+// Fix is a change to the pod's spec that Tollgate has tried out.
 type Fix struct {
+	// Patch is the change.
 	Patch Patch `json:"patch"`
-	// Opens holds the places that were Blocked, and where the pod could then land and stay.
+	// Opens has the places that were blocked, and where the pod could then land and stay.
 	Opens Places `json:"opens"`
-	// LeavesOut holds the nodes for which a DaemonSet then no longer makes a pod that can never run.
+	// LeavesOut names the nodes for which a DaemonSet would no longer make a pod that can never run.
 	LeavesOut []string `json:"leavesOut,omitempty"`
-	// Policy gives the Patch's tolerations to a managed add-on, whose manager would undo a change to its spec.
+	// Policy is a policy that gives the same tolerations. It is for a managed add-on, whose manager would undo a change to its spec.
 	Policy *Policy `json:"policy,omitempty"`
-	// Sources are where the tolerations of a Healing come from.
+	// Sources says where the tolerations come from, in a `healing`.
 	Sources []policy.Source `json:"sources,omitempty"`
 }
 
 // Policy is the manifest of a PlacementPolicy.
 type Policy struct {
+	// APIVersion is `tollgate.dev/v1alpha1`.
 	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-	Metadata   struct {
+	// Kind is `PlacementPolicy`.
+	Kind string `json:"kind"`
+	// Metadata has the policy's `name`.
+	Metadata struct {
 		Name string `json:"name"`
 	} `json:"metadata"`
+	// Spec is the policy's spec.
 	Spec v1alpha1.PlacementPolicySpec `json:"spec"`
 }
 
-// Patch holds fields of a pod's spec.
+// Patch has fields of a pod's spec.
 type Patch struct {
-	// Tolerations are to be added to the pod's.
+	// Tolerations are tolerations to add to the pod's.
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
-	// TopologySpreadConstraints are to replace the pod's.
+	// TopologySpreadConstraints are constraints to put in place of the pod's.
 	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
-	// Affinity has a node affinity that is to replace the pod's.
+	// Affinity has a node affinity to put in place of the pod's.
 	Affinity *corev1.Affinity `json:"affinity,omitempty"`
 }
 

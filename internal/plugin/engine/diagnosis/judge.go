@@ -66,20 +66,25 @@ func New(snapshot *cluster.Snapshot, settings cluster.Settings) *Judge {
 
 // Diagnosis is the answer to a Question.
 type Diagnosis struct {
-	// NodeGroups has the best verdict first, then the nearest misses.
+	// NodeGroups has the nodes, grouped by their answer. The best verdict comes first, then the nearest misses.
 	NodeGroups []schedule.NodeGroup `json:"nodeGroups"`
-	Preemption *Preemption          `json:"preemption,omitempty"`
+	// Preemption is set if the pod gets a node only by preempting other pods.
+	Preemption *Preemption `json:"preemption,omitempty"`
 	// WaitsFor names the gates whose release gives the pod a place, when it has none now.
 	WaitsFor []string `json:"waitsFor"`
-	// NearestMiss is the one of NodeGroups that is easiest to open, when there is nowhere to go.
+	// NearestMiss is the node group that is easiest to open, when there is nowhere to go.
 	NearestMiss *schedule.NodeGroup `json:"nearestMiss,omitempty"`
-	Fix         *Fix                `json:"fix,omitempty"`
-	// Healing is set for a pod that exists and has no place, if the tolerations that Tollgate's controller owes it open one.
+	// Fix is a change that gives the pod a place, if Tollgate found one.
+	Fix *Fix `json:"fix,omitempty"`
+	// Healing has the tolerations that Tollgate's controller will add to a Pending pod, if they give it a place.
 	Healing *Fix `json:"healing,omitempty"`
-	// Stale is set for a pod that exists and has no place, if the one that would replace it has. See AdviseStale.
+	// Stale is true if a Pending pod has no place, but the pod that would replace it has one.
+	// ---
+	// See AdviseStale.
 	Stale bool `json:"stale,omitzero"`
 	// Advice says what can be done, when the pod has nowhere to go or a DaemonSet misses nodes. It names no pod.
-	Advice     []string `json:"advice"`
+	Advice []string `json:"advice"`
+	// NotChecked has a sentence for each thing that the answer leaves out.
 	NotChecked gap.List `json:"notChecked"`
 
 	// Objections is the part of the Advice that says why a toleration which would give the pod a place is no Fix.
@@ -89,14 +94,18 @@ type Diagnosis struct {
 
 // Preemption is a place that the pod gets only by having pods of lower priority deleted.
 type Preemption struct {
-	Node    string   `json:"node"`
+	// Node is the node that the pod would get.
+	Node string `json:"node"`
+	// Victims are the pods that would be deleted.
 	Victims []Victim `json:"victims"`
 }
 
 // Victim is a pod that is preempted.
 type Victim struct {
+	// Namespace is the pod's namespace.
 	Namespace string `json:"namespace"`
-	Name      string `json:"name"`
+	// Name is the pod's name.
+	Name string `json:"name"`
 }
 
 // HasPlace reports whether some node would take the pod, if need be by preemption, or some pool could add one.

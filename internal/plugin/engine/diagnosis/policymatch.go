@@ -27,20 +27,24 @@ const (
 
 // NoMatch is why a policy selects no workload.
 type NoMatch struct {
-	// Field is the one of the policy's spec that is at fault. It is empty if none is known to be.
-	Field   string `json:"field,omitempty"`
+	// Field is the field of the policy's spec that is at fault, if that is known.
+	Field string `json:"field,omitempty"`
+	// Message says why nothing matches.
 	Message string `json:"message"`
-	// Nearest is absent if nothing has a label like the one that is asked for.
+	// Nearest is set if something has a label like the one that the policy asks for.
 	Nearest *NearestLabel `json:"nearest,omitempty"`
-	// Undecided is set if it may match some by labels that were not read.
+	// Undecided is true if the policy may match something by labels that were not read.
 	Undecided bool `json:"undecided,omitzero"`
 }
 
 // NearestLabel is the label that comes closest to a requirement, on the object that comes closest to the selector.
 type NearestLabel struct {
-	Requirement string      `json:"requirement"`
-	Label       string      `json:"label"`
-	On          cluster.Ref `json:"on"`
+	// Requirement is the part of the selector that is not met.
+	Requirement string `json:"requirement"`
+	// Label is the label that comes closest to it.
+	Label string `json:"label"`
+	// On is the object that has this label.
+	On cluster.Ref `json:"on"`
 }
 
 // PolicyMatch is whom a policy selects, or why nobody.

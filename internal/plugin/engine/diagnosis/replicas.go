@@ -18,22 +18,29 @@ const maxEffort = 2_000_000
 
 // Replicas counts a workload's pods, and says what becomes of those that do not run if they are placed one after another.
 type Replicas struct {
+	// Desired is how many pods the workload should have.
 	Desired int `json:"desired"`
-	// Running have a node, and Ready are those of them that are. Pending exist and have none.
+	// Running counts the pods that have a node.
 	Running int `json:"running"`
-	Ready   int `json:"ready"`
+	// Ready counts the running pods that are Ready.
+	Ready int `json:"ready"`
+	// Pending counts the pods that exist and have no node.
 	Pending int `json:"pending"`
 
-	// These four add up to Rest. Fit includes those that preempt.
-	Fit         int `json:"fit"`
+	// Fit counts the replicas that do not run and would get a node, if need be by preemption.
+	// ---
+	// This and the next three add up to Rest.
+	Fit int `json:"fit"`
+	// NeedNewNode counts those that need a node that a pool could add.
 	NeedNewNode int `json:"needNewNode"`
-	Blocked     int `json:"blocked"`
-	// Unchecked are those that would take too long to place.
+	// Blocked counts those that have nowhere to go.
+	Blocked int `json:"blocked"`
+	// Unchecked counts those that would take too long to place.
 	Unchecked int `json:"unchecked"`
 
-	// Reasons are those of the first that is Blocked: the quota, or what keeps it off the nearest miss.
+	// Reasons says what stops the first blocked replica: the quota, or what keeps it off the nearest miss.
 	Reasons []schedule.Reason `json:"reasons"`
-	// OverQuota are those of the Blocked that a quota does not let be created.
+	// OverQuota counts the blocked replicas that a quota keeps from being created.
 	OverQuota int `json:"overQuota"`
 	// Nodes has the node of each that was placed, in order.
 	Nodes []string `json:"-"`

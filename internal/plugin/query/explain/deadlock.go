@@ -14,11 +14,13 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine/diagnosis"
 )
 
-// Deadlock is a taint that keeps the pod out and will not pass, because what removes it cannot run.
+// Deadlock is a taint that keeps the pod out and will never go, because the workload that removes it cannot run.
 type Deadlock struct {
+	// Message describes the deadlock.
 	Message string `json:"message"`
-	// Workload is the one that ends it by gaining the Tolerations.
-	Workload    cluster.Ref         `json:"workload"`
+	// Workload is the workload that needs more tolerations to end it.
+	Workload cluster.Ref `json:"workload"`
+	// Tolerations are the tolerations that it needs.
 	Tolerations []corev1.Toleration `json:"tolerations"`
 }
 

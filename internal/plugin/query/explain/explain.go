@@ -17,31 +17,38 @@ import (
 
 // Workload is the answer for one workload, or for one of its pods.
 type Workload struct {
+	// Ref names the workload.
 	cluster.Ref
-	// Overlays names the kustomizations or files that this answer is about. It is for the caller to fill in.
+	// Overlays names the kustomizations or files that this answer is about.
+	// ---
+	// It is for the caller to fill in.
 	Overlays []string `json:"overlays,omitempty"`
-	// Pod is set when the answer is about a pod that exists, and not about the workload's next.
-	Pod      *Pod                `json:"pod,omitempty"`
+	// Pod is set for `pod/NAME`. The other fields are then about that pod, and not about the workload's next pod.
+	Pod *Pod `json:"pod,omitempty"`
+	// Replicas counts the workload's pods, and says whether the rest would fit.
 	Replicas *diagnosis.Replicas `json:"replicas,omitempty"`
-	// Full is set when all replicas run and could be replaced, and only an extra pod has nowhere to go.
+	// Full is true if all replicas run and could be replaced, and only an extra pod has nowhere to go.
 	Full bool `json:"full,omitzero"`
-	// Spare is set for a DaemonSet for Windows in a cluster without it, which needs no node.
+	// Spare is true for a DaemonSet for Windows in a cluster with no such node or pool. That does not count as having nowhere to go.
 	Spare bool `json:"spare,omitzero"`
 	// FailedCreate is the controller's ReplicaFailure condition.
-	FailedCreate *Statement       `json:"failedCreate,omitempty"`
-	Deadlocks    []Deadlock       `json:"deadlocks"`
-	Placement    policy.Placement `json:"placement"`
+	FailedCreate *Statement `json:"failedCreate,omitempty"`
+	// Deadlocks has the taints that keep the pod out and will never go.
+	Deadlocks []Deadlock `json:"deadlocks"`
+	// Placement has the pod's tolerations, node selector and node affinity, each with its source.
+	Placement policy.Placement `json:"placement"`
 	diagnosis.Diagnosis
-	// LikelyNodes are those with the scheduler's top score. A DaemonSet has none, since its pods have no choice.
-	LikelyNodes []string   `json:"likelyNodes"`
-	Avoidance   *Avoidance `json:"avoidance,omitempty"`
-	// Wildcards holds each pattern that reaches the pod, with its keys.
+	// LikelyNodes names the nodes with the scheduler's top score. A DaemonSet has none, since its pods have no choice.
+	LikelyNodes []string `json:"likelyNodes"`
+	// Avoidance is set if a node that would take the pod has the verdict Avoided.
+	Avoidance *Avoidance `json:"avoidance,omitempty"`
+	// Wildcards has each wildcard that reaches the pod, with its keys.
 	Wildcards []policy.Expansion `json:"wildcards"`
-	// Warnings are those that admission would give.
+	// Warnings are the warnings that admission would give.
 	Warnings []string `json:"warnings"`
-	// StartsAfter holds the workloads that it must be near, and that the answer takes to run although they do not yet.
+	// StartsAfter has the workloads that the pod must be near and that do not run yet. The answer assumes that they do.
 	StartsAfter []cluster.Ref `json:"startsAfter,omitempty"`
-	// Notes say what may surprise the workload's owner.
+	// Notes has a sentence for each thing that may surprise the workload's owner.
 	Notes []string `json:"notes"`
 }
 

@@ -14,27 +14,33 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine/diagnosis"
 )
 
-// Gate is how a node stands with a NodeGate that selects it.
+// Gate is the state of one NodeGate on one node.
 type Gate struct {
-	Name   string `json:"name"`
-	DryRun bool   `json:"dryRun"`
-	Held   bool   `json:"held"`
-	// Stuck is set when the node is held past the timeout, and the gate will not give up.
+	// Name is the gate's name.
+	Name string `json:"name"`
+	// DryRun is true if the gate is a dry run.
+	DryRun bool `json:"dryRun"`
+	// Held is true if the gate has not released the node.
+	Held bool `json:"held"`
+	// Stuck is true if the node is held past the timeout, and the gate will not give up.
 	Stuck bool `json:"stuck"`
-	// HeldSeconds is nil if the node is not held, or no time is known.
-	HeldSeconds    *int64      `json:"heldSeconds,omitempty"`
-	TimeoutSeconds int64       `json:"timeoutSeconds"`
-	Releases       bool        `json:"releasesOnTimeout"`
-	Checks         []GateCheck `json:"checks"`
+	// HeldSeconds is how long the node has been held, if that is known.
+	HeldSeconds *int64 `json:"heldSeconds,omitempty"`
+	// TimeoutSeconds is the gate's timeout.
+	TimeoutSeconds int64 `json:"timeoutSeconds"`
+	// Releases is true if the gate releases the node at the timeout.
+	Releases bool `json:"releasesOnTimeout"`
+	// Checks has each of the gate's checks.
+	Checks []GateCheck `json:"checks"`
 }
 
 // GateCheck is one of a gate's checks on a node.
 type GateCheck struct {
 	gate.Result
-	// FailingSeconds is nil if the check holds, or Kubernetes keeps no time for it.
+	// FailingSeconds is how long the check has been failing, where Kubernetes keeps a time for it.
 	FailingSeconds *int64 `json:"failingSeconds,omitempty"`
-	// TaintsAfterSeconds is how long the failure must last before the gate taints this running node. It is
-	// nil if the check holds, or the gate would not.
+	// TaintsAfterSeconds is how long the failure must last before the gate taints this running node. It is left out if the gate would
+	// not.
 	TaintsAfterSeconds *int64 `json:"taintsAfterSeconds,omitempty"`
 }
 

@@ -15,47 +15,65 @@ import (
 
 // Node is the answer for one node.
 type Node struct {
-	Name     string      `json:"name"`
-	Cordoned bool        `json:"cordoned"`
-	Taints   []NodeTaint `json:"taints"`
-	Pods     []Resident  `json:"pods"`
-	// Gates holds those that select the node. Their times count up to MeasuredAt.
-	Gates      []Gate    `json:"gates"`
+	// Name is the node's name.
+	Name string `json:"name"`
+	// Cordoned is true if the node is cordoned.
+	Cordoned bool `json:"cordoned"`
+	// Taints are the node's taints.
+	Taints []NodeTaint `json:"taints"`
+	// Pods are the pods on the node.
+	Pods []Resident `json:"pods"`
+	// Gates has the NodeGates that select the node.
+	Gates []Gate `json:"gates"`
+	// MeasuredAt is the moment at which the times of gates and evictions were measured.
 	MeasuredAt time.Time `json:"measuredAt,omitzero"`
-	// Workloads says, for each, whether one more pod could land here.
-	Workloads  []Applicant `json:"workloads"`
-	NotChecked gap.List    `json:"notChecked"`
+	// Workloads says for each workload whether one more pod could land here.
+	Workloads []Applicant `json:"workloads"`
+	// NotChecked has a sentence for each thing that the answer leaves out.
+	NotChecked gap.List `json:"notChecked"`
 }
 
 // NodeTaint is a taint of a node, and what is known of why it is there.
 type NodeTaint struct {
-	Key    string             `json:"key"`
-	Value  string             `json:"value,omitempty"`
+	// Key is the taint's key.
+	Key string `json:"key"`
+	// Value is its value.
+	Value string `json:"value,omitempty"`
+	// Effect is its effect.
 	Effect corev1.TaintEffect `json:"effect"`
-	About  *taint.Known       `json:"about,omitempty"`
-	// TimeAdded is set only where whoever added the taint recorded it, as Kubernetes does for its own NoExecute taints.
+	// About is set for a well-known key.
+	About *taint.Known `json:"about,omitempty"`
+	// TimeAdded is when the taint was added, if that was recorded. Kubernetes records it for its own NoExecute taints.
 	TimeAdded time.Time `json:"timeAdded,omitzero"`
 }
 
 // Resident is a pod on a node.
 type Resident struct {
-	Namespace string      `json:"namespace"`
-	Name      string      `json:"name"`
-	Workload  cluster.Ref `json:"workload"`
-	// EvictAfterSeconds counts from when the pod and the taint first met.
+	// Namespace is the pod's namespace.
+	Namespace string `json:"namespace"`
+	// Name is the pod's name.
+	Name string `json:"name"`
+	// Workload is the workload that it belongs to.
+	Workload cluster.Ref `json:"workload"`
+	// EvictAfterSeconds is how long the pod tolerates a NoExecute taint of the node, from when the two first met.
 	EvictAfterSeconds *int64 `json:"evictAfterSeconds,omitempty"`
-	// EvictionDueInSeconds counts from MeasuredAt, and is negative once the eviction is overdue. It needs the taint's TimeAdded.
+	// EvictionDueInSeconds is the time from measuredAt to the eviction. It is negative once that is overdue, and needs the taint's
+	// timeAdded.
 	EvictionDueInSeconds *int64 `json:"evictionDueInSeconds,omitempty"`
-	// CannotReturn holds what would keep its replacement off the node, however empty that was.
+	// CannotReturn says what would keep the pod's replacement off this node, even if the node were empty.
 	CannotReturn []schedule.Reason `json:"cannotReturn"`
 }
 
 // Applicant is a workload's verdict for one node.
 type Applicant struct {
+	// Ref names the workload.
 	cluster.Ref
-	Verdict           schedule.Verdict  `json:"verdict"`
-	Reasons           []schedule.Reason `json:"reasons"`
-	EvictAfterSeconds *int64            `json:"evictAfterSeconds,omitempty"`
+	// Verdict says whether one more pod could land on the node.
+	Verdict schedule.Verdict `json:"verdict"`
+	// Reasons has everything that keeps the pod off.
+	Reasons []schedule.Reason `json:"reasons"`
+	// EvictAfterSeconds is how long the pod could stay before a NoExecute taint evicts it.
+	EvictAfterSeconds *int64 `json:"evictAfterSeconds,omitempty"`
 }
 
 // Node explains a node: all of its pods, and which of the applicants may land there. It returns false

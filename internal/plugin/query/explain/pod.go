@@ -17,33 +17,42 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine/diagnosis"
 )
 
-// PodState is how a pod stands with the scheduler.
+// PodState says how far a pod has got.
 type PodState string
 
 // The states.
 const (
-	// Pending pods have no node. One that has, and whose containers have not started, is Bound.
-	Pending     PodState = "Pending"
-	Bound       PodState = "Bound"
+	// Pending means that the pod has no node.
+	Pending PodState = "Pending"
+	// Bound means that the pod has a node, whether or not its containers have started.
+	Bound PodState = "Bound"
+	// Terminating means that the pod is being deleted.
 	Terminating PodState = "Terminating"
-	Finished    PodState = "Finished"
+	// Finished means that the pod has succeeded or failed.
+	Finished PodState = "Finished"
 )
 
 // Pod is what an answer adds when it is about one pod that exists.
 type Pod struct {
-	Name  string          `json:"name"`
-	State PodState        `json:"state"`
+	// Name is the pod's name.
+	Name string `json:"name"`
+	// State says how far the pod has got.
+	State PodState `json:"state"`
+	// Phase is the pod's `status.phase`.
 	Phase corev1.PodPhase `json:"phase,omitempty"`
-	Ready bool            `json:"ready"`
-	Node  string          `json:"node,omitempty"`
-	// NominatedNode is where the scheduler is making room for it.
+	// Ready is true if the pod is Ready.
+	Ready bool `json:"ready"`
+	// Node is the pod's node.
+	Node string `json:"node,omitempty"`
+	// NominatedNode is the node on which the scheduler is making room for it.
 	NominatedNode string `json:"nominatedNode,omitempty"`
-	// Grounds say why it may run on its node, and Objections what would keep it off if it came now.
-	Grounds    []string `json:"grounds"`
+	// Grounds says why the pod may run on its node.
+	Grounds []string `json:"grounds"`
+	// Objections says what would keep it off that node if it came now.
 	Objections []string `json:"objections"`
-	// EvictAfterSeconds counts from when the pod and a taint of its node first met.
+	// EvictAfterSeconds is how long the pod tolerates a NoExecute taint of its node, from when the two first met.
 	EvictAfterSeconds *int64 `json:"evictAfterSeconds,omitempty"`
-	// Scheduler is its PodScheduled condition, while that is false.
+	// Scheduler is the pod's PodScheduled condition, while that is false.
 	Scheduler *Statement `json:"scheduler,omitempty"`
 	// Disagreement says how the scheduler's verdict differs from this answer.
 	Disagreement string `json:"disagreement,omitempty"`
@@ -51,7 +60,9 @@ type Pod struct {
 
 // Statement is what a part of Kubernetes says, in its own words.
 type Statement struct {
-	Reason  string `json:"reason"`
+	// Reason is the condition's reason.
+	Reason string `json:"reason"`
+	// Message is the condition's message.
 	Message string `json:"message"`
 }
 

@@ -14,37 +14,46 @@ import (
 
 // Policy is the answer for one PlacementPolicy: whom it matches, and to what effect.
 type Policy struct {
-	Name     string `json:"name"`
-	Priority int32  `json:"priority"`
-	Enforce  bool   `json:"enforce"`
-	// With DryRun it changes nothing, and Workloads says what it would do in force.
+	// Name is the policy's name.
+	Name string `json:"name"`
+	// Priority is its priority.
+	Priority int32 `json:"priority"`
+	// Enforce is true if it is enforced.
+	Enforce bool `json:"enforce"`
+	// DryRun is true if it is a dry run. `workloads` then says what it would do in force.
 	DryRun bool `json:"dryRun"`
-	// The selectors are in kubectl's form. An empty one matches everything.
+	// NamespaceSelector is its namespace selector, as for `kubectl -l`. An empty one matches everything.
 	NamespaceSelector string `json:"namespaceSelector"`
-	PodSelector       string `json:"podSelector"`
-	// Invalid is why the policy is left out whole, or "".
+	// PodSelector is its pod selector, in the same form.
+	PodSelector string `json:"podSelector"`
+	// Invalid says why the policy is invalid, and so is not applied at all.
 	Invalid string `json:"invalid,omitempty"`
-	// Namespaces are those that it selects, with or without workloads.
-	Namespaces []string         `json:"namespaces"`
-	Workloads  []PolicyWorkload `json:"workloads"`
-	// Within says where Workloads were looked for, as in "in namespace shop", if that was not everywhere.
+	// Namespaces names the namespaces that it selects, with or without workloads.
+	Namespaces []string `json:"namespaces"`
+	// Workloads has the workloads that it selects.
+	Workloads []PolicyWorkload `json:"workloads"`
+	// Within says where workloads were looked for, as in "in namespace shop", if that was not everywhere.
 	Within string `json:"within,omitempty"`
 	// NoMatch is set when a valid policy selects no workload.
-	NoMatch    *diagnosis.NoMatch `json:"noMatch,omitempty"`
-	Conflicts  []policy.Conflict  `json:"conflicts"`
-	NotChecked gap.List           `json:"notChecked"`
+	NoMatch *diagnosis.NoMatch `json:"noMatch,omitempty"`
+	// Conflicts has the other policies that, together with this one, leave a pod no node.
+	Conflicts []policy.Conflict `json:"conflicts"`
+	// NotChecked has a sentence for each thing that the answer leaves out.
+	NotChecked gap.List `json:"notChecked"`
 }
 
 // PolicyWorkload is a workload that a policy selects.
 type PolicyWorkload struct {
+	// Ref names the workload.
 	cluster.Ref
 	policy.Effect
-	// Pods are those that have not ended.
+	// Pods names its pods that have not ended.
 	Pods []string `json:"pods"`
-	// OutdatedPods are those of them that were admitted without what the policy would give them now.
+	// OutdatedPods names those that were admitted without what the policy would give them now.
 	OutdatedPods []string `json:"outdatedPods"`
-	// Remedy introduces Command, a shell command that replaces the outdated pods, or the first of them.
-	Remedy  string `json:"remedy,omitempty"`
+	// Remedy is a sentence that introduces the command.
+	Remedy string `json:"remedy,omitempty"`
+	// Command is a shell command that replaces the outdated pods, or the first of them.
 	Command string `json:"command,omitempty"`
 }
 

@@ -12,12 +12,13 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine/scheduler"
 )
 
-// Avoidance says how far PreferNoSchedule taints repel the pod from the best of the nodes that have one.
+// Avoidance says how strongly the scheduler avoids the nodes whose PreferNoSchedule taints the pod does not tolerate.
 type Avoidance struct {
+	// Node is the best of those nodes.
 	Node string `json:"node"`
 	// PointsBehind is how far its score is below the top. At 0 it is a likely node.
 	PointsBehind int64 `json:"pointsBehind"`
-	// NoOtherNode is set when every node that fits has such a taint.
+	// NoOtherNode is true if every node that fits has such a taint.
 	NoOtherNode bool `json:"noOtherNode"`
 	// Replicas is how many would land on such nodes, for a workload that has no pods yet.
 	Replicas int `json:"replicas,omitempty"`

@@ -29,32 +29,43 @@ const (
 	Partly Verdict = "Partly"
 	// Avoided means that every node would take the pod, but as a last resort.
 	Avoided Verdict = "Avoided"
-	// Provisionable means that no node would take the pod, but a NodePool could add one.
+	// Provisionable means that no node would take the pod, but the pool could add one.
 	Provisionable Verdict = "Provisionable"
-	Blocked       Verdict = "Blocked"
+	// Blocked means that no node would take the pod.
+	Blocked Verdict = "Blocked"
 )
 
-// Matrix is the whole answer.
+// Matrix has a column for each pool and a row for each workload.
 type Matrix struct {
-	Pools     []Pool `json:"pools"`
-	Workloads []Row  `json:"workloads"`
+	// Pools has the columns.
+	Pools []Pool `json:"pools"`
+	// Workloads has the rows.
+	Workloads []Row `json:"workloads"`
 }
 
-// Row is the answer for one workload. The caller fills in all but Full, Pods and Cells.
+// Row is the answer for one workload.
+// ---
+// The caller fills in all but Full, Pods and Cells.
 type Row struct {
+	// Ref names the workload.
 	cluster.Ref
-	// Stranded is set when one more pod has nowhere to go in the whole cluster, whichever pools are shown.
+	// Stranded is true if one more pod has nowhere to go in the whole cluster, whichever pools are shown.
 	Stranded bool `json:"stranded"`
-	// Full is set when that is no fault: every replica runs, on a node that lacks only room for another.
+	// Full is true if that is no fault: every replica runs, on a node that lacks only room for another.
 	Full bool `json:"full"`
-	// Pods counts those that run, in the whole cluster.
-	Pods     int      `json:"pods"`
+	// Pods counts the workload's running pods in the whole cluster.
+	Pods int `json:"pods"`
+	// WaitsFor names the gates whose release gives the pod a place, when it has none now.
 	WaitsFor []string `json:"waitsFor"`
-	// Cells are in the order of Matrix.Pools.
-	Cells      []Cell   `json:"cells"`
-	Warnings   []string `json:"warnings"`
-	Advice     []string `json:"advice"`
-	Notes      []string `json:"notes"`
+	// Cells has a cell for each of `pools`, in that order.
+	Cells []Cell `json:"cells"`
+	// Warnings are the warnings that admission would give.
+	Warnings []string `json:"warnings"`
+	// Advice says what can be done, as in `explain`.
+	Advice []string `json:"advice"`
+	// Notes has a sentence for each thing that may surprise the workload's owner.
+	Notes []string `json:"notes"`
+	// NotChecked has a sentence for each thing that the answer leaves out.
 	NotChecked gap.List `json:"notChecked"`
 
 	Workload *cluster.Workload `json:"-"`
@@ -65,32 +76,41 @@ func (r *Row) LacksPlace() bool { return r.Stranded && !r.Full }
 
 // Cell is the answer for one workload and one pool.
 type Cell struct {
-	Pool    string  `json:"pool"`
+	// Pool is the pool's name.
+	Pool string `json:"pool"`
+	// Verdict says whether one more pod could go there.
 	Verdict Verdict `json:"verdict"`
 	// OpenNodes counts the nodes that would take the pod.
 	OpenNodes int `json:"openNodes"`
-	// EvictAfterSeconds is the soonest among the groups.
+	// EvictAfterSeconds is the soonest eviction among the groups.
 	EvictAfterSeconds *int64 `json:"evictAfterSeconds,omitempty"`
-	// Groups has the best verdict first.
+	// Groups has the pool's nodes, grouped by their answer. The best verdict comes first.
 	Groups []Group `json:"groups"`
 	// Pods counts the workload's pods that run in the pool.
 	Pods int `json:"pods"`
-	// Full is set when the pool is Blocked, but the nodes of those pods lack only room for another.
-	Full   bool    `json:"full,omitzero"`
+	// Full is true if the pool is Blocked, but the nodes of those pods lack only room for another.
+	Full bool `json:"full,omitzero"`
+	// Squats has the pods that run in the pool and do not belong there.
 	Squats []Squat `json:"squats,omitempty"`
 }
 
-// Group is those nodes of a pool that give the same answer, or the nodes that a NodePool could add.
+// Group is the nodes of a pool that give the same answer, or the nodes that the pool could add.
 type Group struct {
-	Verdict   schedule.Verdict `json:"verdict"`
-	NodeCount int              `json:"nodeCount"`
+	// Verdict says whether the pod could go there.
+	Verdict schedule.Verdict `json:"verdict"`
+	// NodeCount counts the nodes.
+	NodeCount int `json:"nodeCount"`
 	// FirstNodes names at most three of them.
-	FirstNodes        []string          `json:"firstNodes"`
-	NodePool          string            `json:"nodePool,omitempty"`
-	AutoscalingGroup  string            `json:"autoscalingGroup,omitempty"`
-	Reasons           []schedule.Reason `json:"reasons"`
-	EvictAfterSeconds *int64            `json:"evictAfterSeconds,omitempty"`
-	// NoExecuteTaints is set with EvictAfterSeconds. The eviction is by one of them.
+	FirstNodes []string `json:"firstNodes"`
+	// NodePool names the Karpenter NodePool, if the group stands for the nodes that it could add.
+	NodePool string `json:"nodePool,omitempty"`
+	// AutoscalingGroup is the same for a node group of eksctl or Cluster API.
+	AutoscalingGroup string `json:"autoscalingGroup,omitempty"`
+	// Reasons has everything that keeps the pod off.
+	Reasons []schedule.Reason `json:"reasons"`
+	// EvictAfterSeconds is how long the pod could stay before a NoExecute taint evicts it.
+	EvictAfterSeconds *int64 `json:"evictAfterSeconds,omitempty"`
+	// NoExecuteTaints has the taints, one of which would evict it.
 	NoExecuteTaints []string `json:"noExecuteTaints,omitempty"`
 }
 

@@ -24,17 +24,20 @@ type SquatType string
 
 // The types.
 const (
-	// Excluded pods run on a node that a lasting rule closes to the workload's next pod.
+	// Excluded means that a lasting rule keeps the workload's next pod off their node.
 	Excluded SquatType = "Excluded"
-	// CatchAll pods get past a lasting taint only by a toleration without a key.
+	// CatchAll means that the pods get past a lasting taint only by a toleration without a key.
 	CatchAll SquatType = "CatchAll"
 )
 
-// Squat is those pods of a cell that are squatters for the same reason.
+// Squat is the pods of a cell that do not belong in the pool, for one reason.
 type Squat struct {
-	Type    SquatType `json:"type"`
-	Message string    `json:"message"`
-	Pods    int       `json:"pods"`
+	// Type is the kind of reason.
+	Type SquatType `json:"type"`
+	// Message says why they do not belong there.
+	Message string `json:"message"`
+	// Pods counts them.
+	Pods int `json:"pods"`
 	// FirstPods names at most three of them.
 	FirstPods []string `json:"firstPods"`
 }

@@ -17,16 +17,19 @@ const rolePrefix = "node-role.kubernetes.io/"
 
 // Pool is a column: some nodes, and the NodePools and node groups that add to them.
 type Pool struct {
-	// Name is unique in a matrix.
+	// Name is the pool's name, which is unique in a matrix.
 	Name string `json:"name"`
-	// Label is the key=value that makes the pool, if one does.
+	// Label is the `key=value` that makes the pool, if a label does.
 	Label string `json:"label,omitempty"`
-	// Alike holds what the nodes have in common, when no label makes the pool.
-	Alike             []string `json:"alike,omitempty"`
-	Nodes             []string `json:"nodes"`
-	NodePools         []string `json:"nodePools"`
+	// Alike has what the nodes have in common, if no label makes the pool.
+	Alike []string `json:"alike,omitempty"`
+	// Nodes names the pool's nodes.
+	Nodes []string `json:"nodes"`
+	// NodePools names the Karpenter NodePools that add to it.
+	NodePools []string `json:"nodePools"`
+	// AutoscalingGroups names the node groups of eksctl or Cluster API that add to it.
 	AutoscalingGroups []string `json:"autoscalingGroups,omitempty"`
-	// Taints are those that every node has; with no nodes, every NodePool.
+	// Taints are the taints that all of its nodes have. With no nodes, they are those of all of its NodePools.
 	Taints []string `json:"taints"`
 }
 
