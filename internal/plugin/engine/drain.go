@@ -39,13 +39,15 @@ type DrainState string
 
 // The states.
 const (
+	// Drained means that every pod that should leave the node does.
 	Drained DrainState = "Drained"
 	// DrainRefused means that kubectl objects to some pod, and evicts none.
 	DrainRefused DrainState = "Refused"
-	// DrainFailed means that kubectl gives up on the node, and DrainHangs that it never does.
+	// DrainFailed means that kubectl gives up on the node.
 	DrainFailed DrainState = "Failed"
-	DrainHangs  DrainState = "Hangs"
-	// DrainNotReached is a node after the one that hangs. It stays cordoned.
+	// DrainHangs means that kubectl waits for ever.
+	DrainHangs DrainState = "Hangs"
+	// DrainNotReached means that the drain hangs on an earlier node. This one stays cordoned.
 	DrainNotReached DrainState = "NotReached"
 )
 

@@ -15,16 +15,21 @@ type ObstacleType string
 
 // The types of obstacle.
 const (
-	// NoController, HasEmptyDir, OfDaemonSet and OfDeletedDaemonSet are kubectl's own objections.
-	NoController       ObstacleType = "NoController"
-	HasEmptyDir        ObstacleType = "EmptyDir"
-	OfDaemonSet        ObstacleType = "DaemonSet"
+	// NoController means that kubectl refuses a pod that has no controller, unless it has --force.
+	NoController ObstacleType = "NoController"
+	// HasEmptyDir means that kubectl refuses a pod with an emptyDir, unless it has --delete-emptydir-data.
+	HasEmptyDir ObstacleType = "EmptyDir"
+	// OfDaemonSet means that kubectl refuses a DaemonSet's pod, unless it has --ignore-daemonsets.
+	OfDaemonSet ObstacleType = "DaemonSet"
+	// OfDeletedDaemonSet means that kubectl refuses a pod whose DaemonSet no longer exists, unless it has --force.
 	OfDeletedDaemonSet ObstacleType = "DeletedDaemonSet"
-	// BudgetExhausted and SeveralBudgets are the Eviction API's.
+	// BudgetExhausted means that the pod's disruption budget allows no eviction.
 	BudgetExhausted = ObstacleType(disruption.Exhausted)
-	SeveralBudgets  = ObstacleType(disruption.SeveralBudgets)
-	// OutOfTime is a pod that could have gone after the timeout.
-	OutOfTime        ObstacleType = "Timeout"
+	// SeveralBudgets means that the Eviction API refuses the pod, because more than one budget covers it.
+	SeveralBudgets = ObstacleType(disruption.SeveralBudgets)
+	// OutOfTime means that the pod could have left, but only after the drain's timeout.
+	OutOfTime ObstacleType = "Timeout"
+	// StaysTerminating means that the pod is evicted, but stays Terminating.
 	StaysTerminating ObstacleType = "Terminating"
 )
 

@@ -15,12 +15,14 @@ import (
 
 // Remedy is the same scenario, simulated with another setting.
 type Remedy struct {
+	// Setting describes what was changed.
 	Setting string `json:"setting"`
-	// Args are the flags that it adds, if any.
+	// Args are the autoscaler's flags that the setting adds, if any.
 	Args []string `json:"args"`
-	// Avoids is set when that run wastes no node, and leaves no more pods waiting. If no node was wasted
-	// to begin with, it must leave none.
-	Avoids  bool    `json:"avoids"`
+	// Avoids is true if that run wastes no node, and leaves no more pods waiting. If the first run wasted none, it must leave no pod
+	// waiting.
+	Avoids bool `json:"avoids"`
+	// Summary has the figures of that run.
 	Summary Summary `json:"summary"`
 }
 

@@ -12,41 +12,57 @@ import (
 
 // Result is the answer for one scenario.
 type Result struct {
-	Name              string           `json:"name"`
-	AutoscalerVersion string           `json:"autoscalerVersion"`
-	DurationSeconds   int64            `json:"durationSeconds"`
-	Seed              uint64           `json:"seed"`
-	Events            []timeline.Event `json:"events"`
-	Summary           Summary          `json:"summary"`
-	// Samples divide the run evenly.
+	// Name is the scenario's name.
+	Name string `json:"name"`
+	// AutoscalerVersion is the version of cluster-autoscaler that was simulated.
+	AutoscalerVersion string `json:"autoscalerVersion"`
+	// DurationSeconds is the length of the scenario.
+	DurationSeconds int64 `json:"durationSeconds"`
+	// Seed is the value of --seed.
+	Seed uint64 `json:"seed"`
+	// Events is the timeline. Of a DaemonSet's pods, it has only evictions and refusals.
+	Events []timeline.Event `json:"events"`
+	// Summary has the run's figures.
+	Summary Summary `json:"summary"`
+	// Samples has the data of the chart, at even intervals.
 	Samples []Sample `json:"samples"`
-	// Remedies are the other settings that were simulated, because the run has a finding.
+	// Remedies has the other settings that were simulated, because this run wasted a node or left a pod waiting.
 	Remedies []Remedy `json:"remedies"`
 	// Random has a sentence for each choice in this run that the real autoscaler makes at random.
 	Random []string `json:"random"`
-	// NotChecked is each part of the input that the model leaves out or guesses.
+	// NotChecked has a sentence for each part of the input that the model leaves out or guesses.
 	NotChecked gap.List `json:"notChecked"`
 }
 
 // Summary is a run in figures. DaemonSets' pods count only as evictions.
 type Summary struct {
-	NodesBought  int `json:"nodesBought"`
+	// NodesBought counts the nodes that the autoscaler asked for.
+	NodesBought int `json:"nodesBought"`
+	// NodesDeleted counts the nodes that were deleted.
 	NodesDeleted int `json:"nodesDeleted"`
-	PeakNodes    int `json:"peakNodes"`
-	// NodesWasted were bought for pods and ran none. One that a pod still waits for at the end is not.
+	// PeakNodes is the most nodes at any one time.
+	PeakNodes int `json:"peakNodes"`
+	// NodesWasted counts the nodes that were bought for pods and ran none. A node that a pod still waits for at the end does not
+	// count.
 	NodesWasted int `json:"nodesWasted"`
-	// NodeMinutes count from a node's request to its deletion or the end.
-	NodeMinutes       float64 `json:"nodeMinutes"`
+	// NodeMinutes adds up the time of every node, from its request to its deletion or the end.
+	NodeMinutes float64 `json:"nodeMinutes"`
+	// NodeMinutesWasted is the same for the wasted nodes.
 	NodeMinutesWasted float64 `json:"nodeMinutesWasted"`
 
+	// PodsScheduled counts the pods that got a node.
 	PodsScheduled int `json:"podsScheduled"`
-	PodsFinished  int `json:"podsFinished"`
-	PodsEvicted   int `json:"podsEvicted"`
-	// PodsPending still wait at the end. Their waits so far count below.
-	PodsPending     int   `json:"podsPending"`
+	// PodsFinished counts the pods that finished.
+	PodsFinished int `json:"podsFinished"`
+	// PodsEvicted counts the pods that were evicted.
+	PodsEvicted int `json:"podsEvicted"`
+	// PodsPending counts the pods that still wait at the end. Their waits so far count in the next two fields.
+	PodsPending int `json:"podsPending"`
+	// MeanWaitSeconds is how long a pod waited for a node, on average.
 	MeanWaitSeconds int64 `json:"meanWaitSeconds"`
-	MaxWaitSeconds  int64 `json:"maxWaitSeconds"`
-	// PodsRefused are lacking at the end, because the API server will not create them.
+	// MaxWaitSeconds is the longest wait.
+	MaxWaitSeconds int64 `json:"maxWaitSeconds"`
+	// PodsRefused counts the pods that are lacking at the end, because the API server will not create them.
 	PodsRefused int `json:"podsRefused"`
 }
 

@@ -2,14 +2,17 @@ package simulate
 
 import "time"
 
-// Sample is the most that the cluster had of each, from AtSeconds to the next sample. So a spike shows,
-// however long the run.
+// Sample has the highest counts from its time to that of the next sample. So a spike shows, however long the run.
 type Sample struct {
+	// AtSeconds is the time since the start.
 	AtSeconds int64 `json:"atSeconds"`
-	// ColdNodes are booting, or have a taint with which they joined.
-	ColdNodes   int `json:"coldNodes"`
-	WarmNodes   int `json:"warmNodes"`
+	// ColdNodes counts the nodes that are booting, or still have a taint with which they joined.
+	ColdNodes int `json:"coldNodes"`
+	// WarmNodes counts the other nodes.
+	WarmNodes int `json:"warmNodes"`
+	// PendingPods counts the pods that wait for a node.
 	PendingPods int `json:"pendingPods"`
+	// RunningPods counts the pods that run.
 	RunningPods int `json:"runningPods"`
 }
 

@@ -11,38 +11,43 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine"
 )
 
-// Drain is how a drain goes. Outcome.Stuck has the pods that keep it from ending.
+// Drain is how a drain goes. The pods that keep it from ending are in the answer's `stuck`.
 type Drain struct {
-	// Ends is set if kubectl would exit with success.
-	Ends  bool          `json:"ends"`
+	// Ends is true if kubectl would exit with success.
+	Ends bool `json:"ends"`
+	// Nodes has the nodes, in the drain's order.
 	Nodes []DrainedNode `json:"nodes"`
-	// Down holds the workloads that are left without a ready pod. Those that stay so come first.
+	// Down has the workloads that lose their last ready pod. Those that do not recover come first.
 	Down []Downtime `json:"down"`
-	// AtRisk holds those that lose each of their ready pods, node after node, with no budget to wait for a new one.
+	// AtRisk has the workloads that lose each ready pod, node after node, with no budget to wait for a new one. That is no harm.
 	AtRisk []cluster.Ref `json:"atRisk"`
-	// Returned holds the new pods that land on a drained node.
+	// Returned has the new pods that land on a drained node.
 	Returned []Pod `json:"returned"`
-	// Unplaced and MissingRoom are for when every pod has left, whatever keeps it now.
-	Unplaced    []Unplaced   `json:"unplaced"`
+	// Unplaced has the new pods that have no place once every pod has left, whatever keeps those now.
+	Unplaced []Unplaced `json:"unplaced"`
+	// MissingRoom adds up those that lack only room.
 	MissingRoom *MissingRoom `json:"missingRoom,omitempty"`
-	// DaemonSetPods counts those that --ignore-daemonsets leaves running.
+	// DaemonSetPods counts the pods that --ignore-daemonsets leaves running.
 	DaemonSetPods int `json:"daemonSetPods"`
 }
 
-// DrainedNode is one of a drain's nodes, which come in its order.
+// DrainedNode is one of a drain's nodes.
 type DrainedNode struct {
-	Name  string            `json:"name"`
+	// Name is the node's name.
+	Name string `json:"name"`
+	// State says how its drain ends.
 	State engine.DrainState `json:"state"`
 }
 
 // Downtime is a workload that has no ready pod.
 type Downtime struct {
+	// Ref names the workload.
 	cluster.Ref
-	// Node is where its last ready pod was.
+	// Node is the node of its last ready pod.
 	Node string `json:"node"`
-	// Recovers is set if a replacement gets a place.
+	// Recovers is true if a replacement gets a place.
 	Recovers bool `json:"recovers"`
-	// Outruns names the Relocation that would move it with no downtime, if kubectl did not evict it first.
+	// Outruns names the Relocation that would move the pod with no downtime, if kubectl did not evict it first.
 	Outruns string `json:"outruns,omitempty"`
 }
 

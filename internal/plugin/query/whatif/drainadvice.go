@@ -15,11 +15,13 @@ import (
 
 // DrainInstead is what a drain would do in place of a change that breaches a budget.
 type DrainInstead struct {
+	// Ends is true if a drain of the same nodes would end.
 	Ends bool `json:"ends"`
-	// Command is set if it ends, and Stuck if it does not.
-	Command string  `json:"command,omitempty"`
-	Stuck   []Stuck `json:"stuck"`
-	// AlsoEvicts holds the pods that the command would evict and the change would leave, if they get no new place.
+	// Command is the command for that drain, if it ends.
+	Command string `json:"command,omitempty"`
+	// Stuck has the pods that keep it from ending, if it does not.
+	Stuck []Stuck `json:"stuck"`
+	// AlsoEvicts has the pods that only the drain would evict, and that get no new place.
 	AlsoEvicts []Pod `json:"alsoEvicts,omitempty"`
 }
 

@@ -15,20 +15,26 @@ import (
 
 // Unplaced is some of a workload's replacements that have nowhere to run.
 type Unplaced struct {
+	// Ref names the workload.
 	cluster.Ref
+	// Pods counts the new pods that have no place.
 	Pods int `json:"pods"`
-	// Reason is the nearest miss of the first, and LacksRoom is set if room is all that it lacks.
-	Reason    string `json:"reason"`
-	LacksRoom bool   `json:"lacksRoom"`
+	// Reason says what keeps the first of them off the node that comes closest.
+	Reason string `json:"reason"`
+	// LacksRoom is true if room is all that it lacks.
+	LacksRoom bool `json:"lacksRoom"`
 }
 
 // MissingRoom adds up the replacements that lack only room.
 type MissingRoom struct {
-	Pods     int                 `json:"pods"`
+	// Pods counts the pods.
+	Pods int `json:"pods"`
+	// Requests is the sum of their requests.
 	Requests corev1.ResourceList `json:"requests"`
-	// Nodes is how many more nodes Like that drained one would hold so much beside their DaemonSets. It is 0 if none would.
-	Nodes int    `json:"nodes"`
-	Like  string `json:"like,omitempty"`
+	// Nodes is the least number of further nodes that would hold those requests beside their DaemonSets. It is 0 if no number would.
+	Nodes int `json:"nodes"`
+	// Like names the drained node whose size that assumes.
+	Like string `json:"like,omitempty"`
 }
 
 // findUnplaced goes through the pods that a drain of some nodes has lost.

@@ -14,56 +14,74 @@ import (
 
 // Failure is what the loss of some nodes leads to. Its times count from their last heartbeat.
 type Failure struct {
-	// Nodes stop answering. AlreadyDown holds the nodes, named or not, that were not ready before.
-	Nodes       []string `json:"nodes"`
+	// Nodes names the nodes that stop answering.
+	Nodes []string `json:"nodes"`
+	// AlreadyDown names the nodes that were not ready before, whether or not the command names them.
 	AlreadyDown []string `json:"alreadyDown"`
-	// Zones holds those that have a node that is not ready.
-	Zones        []Zone `json:"zones"`
-	AllZonesDown bool   `json:"allZonesDown"`
-	// ControlPlaneAtRisk is set if the failure leaves half of the control plane's nodes down, or more.
+	// Zones has the zones with a node that is not ready.
+	Zones []Zone `json:"zones"`
+	// AllZonesDown is true if no zone has a ready node. Kubernetes then evicts nothing.
+	AllZonesDown bool `json:"allZonesDown"`
+	// ControlPlaneAtRisk is true if the failure leaves half of the control plane's nodes down, or more.
 	ControlPlaneAtRisk bool `json:"controlPlaneAtRisk"`
-	// Workloads holds those that lose a pod, worst first. DaemonSets and static pods belong to their nodes, and are left out.
+	// Workloads has the workloads that lose a pod, worst first. DaemonSets and static pods belong to their nodes, and are left out.
 	Workloads []Service `json:"workloads"`
-	// Remedy is nil unless the out-of-service taint would bring pods back.
-	Remedy   *Remedy   `json:"remedy,omitempty"`
+	// Remedy is set if the out-of-service taint would bring pods back.
+	Remedy *Remedy `json:"remedy,omitempty"`
+	// Settings has the flags that the answer assumes.
 	Settings Lifecycle `json:"settings"`
 }
 
-// Lifecycle holds the flags of kube-controller-manager that the answer assumes.
+// Lifecycle has the flags of kube-controller-manager that the answer assumes.
 type Lifecycle struct {
-	GracePeriodSeconds     int64   `json:"nodeMonitorGracePeriodSeconds"`
-	EvictionRate           float64 `json:"nodeEvictionRate"`
-	SecondaryEvictionRate  float64 `json:"secondaryNodeEvictionRate"`
-	LargeClusterSize       int     `json:"largeClusterSizeThreshold"`
+	// GracePeriodSeconds is the value of --node-monitor-grace-period.
+	GracePeriodSeconds int64 `json:"nodeMonitorGracePeriodSeconds"`
+	// EvictionRate is the value of --node-eviction-rate.
+	EvictionRate float64 `json:"nodeEvictionRate"`
+	// SecondaryEvictionRate is the value of --secondary-node-eviction-rate.
+	SecondaryEvictionRate float64 `json:"secondaryNodeEvictionRate"`
+	// LargeClusterSize is the value of --large-cluster-size-threshold.
+	LargeClusterSize int `json:"largeClusterSizeThreshold"`
+	// UnhealthyZoneThreshold is the value of --unhealthy-zone-threshold.
 	UnhealthyZoneThreshold float64 `json:"unhealthyZoneThreshold"`
 }
 
 // Zone is how the node lifecycle controller treats the nodes of one zone.
 type Zone struct {
+	// Region is the zone's region.
 	Region string `json:"region"`
-	Name   string `json:"name"`
-	// Size and NotReady leave out the nodes that have the exclude-disruption label.
-	Size     int              `json:"size"`
-	NotReady int              `json:"notReady"`
-	State    engine.ZoneState `json:"state"`
-	// Rate is in nodes a second.
+	// Name is the zone's name.
+	Name string `json:"name"`
+	// Size counts its nodes, but not those with the label node.kubernetes.io/exclude-disruption.
+	Size int `json:"size"`
+	// NotReady counts those of them that are not ready.
+	NotReady int `json:"notReady"`
+	// State is the controller's name for the zone's health.
+	State engine.ZoneState `json:"state"`
+	// Rate is how many nodes a second get the NoExecute taint.
 	Rate float64 `json:"rate"`
-	// Tainted holds the nodes that get a NoExecute taint, in order, and NeverTainted those that wait in vain.
-	Tainted      []TaintedNode `json:"tainted"`
-	NeverTainted []string      `json:"neverTainted"`
+	// Tainted has the nodes that get the taint, in order.
+	Tainted []TaintedNode `json:"tainted"`
+	// NeverTainted names the nodes that are down and never get it.
+	NeverTainted []string `json:"neverTainted"`
 }
 
 // TaintedNode is a node, and when it gets its NoExecute taint.
 type TaintedNode struct {
-	Name         string `json:"name"`
-	AfterSeconds int64  `json:"afterSeconds"`
+	// Name is the node's name.
+	Name string `json:"name"`
+	// AfterSeconds is the time from its last heartbeat to the taint.
+	AfterSeconds int64 `json:"afterSeconds"`
 }
 
 // Remedy is what putting the failed nodes out of service would gain.
 type Remedy struct {
-	Command   string `json:"command"`
-	Pods      int    `json:"pods"`
-	Workloads int    `json:"workloads"`
+	// Command is a shell command that gives the nodes the out-of-service taint.
+	Command string `json:"command"`
+	// Pods counts the pods that this brings back.
+	Pods int `json:"pods"`
+	// Workloads counts their workloads.
+	Workloads int `json:"workloads"`
 }
 
 // failure is the script of Fail.

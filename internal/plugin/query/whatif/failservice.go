@@ -10,27 +10,36 @@ import (
 
 // Service counts a workload's pods that run and are ready, through a failure.
 type Service struct {
+	// Ref names the workload.
 	cluster.Ref
-	Before   int `json:"before"`
-	AtOnce   int `json:"atOnce"`
+	// Before counts its ready pods before the failure.
+	Before int `json:"before"`
+	// AtOnce counts those that are left when the nodes fail.
+	AtOnce int `json:"atOnce"`
+	// InTheEnd counts them once Kubernetes has replaced what it can.
 	InTheEnd int `json:"inTheEnd"`
-	// WithRemedy is the count once the failed nodes are out of service.
+	// WithRemedy counts them once the failed nodes are out of service.
 	WithRemedy int `json:"withRemedy"`
-	// FirstBackSeconds and LastBackSeconds are when its first and its last new pod start, if any does.
+	// FirstBackSeconds is when its first new pod starts, or 0 if none does.
 	FirstBackSeconds int64 `json:"firstBackSeconds,omitempty"`
-	LastBackSeconds  int64 `json:"lastBackSeconds,omitempty"`
-	// Shortfalls say why pods do not come back, and DespiteRemedy why one would still find no node.
-	Shortfalls    []Shortfall `json:"shortfalls"`
-	DespiteRemedy string      `json:"despiteRemedy,omitempty"`
-	// RolloutBlocked is set under Recreate: the pods are replaced, but its next rollout waits for those that stay Terminating.
+	// LastBackSeconds is when its last new pod starts, or 0 if none does.
+	LastBackSeconds int64 `json:"lastBackSeconds,omitempty"`
+	// Shortfalls says why pods do not come back.
+	Shortfalls []Shortfall `json:"shortfalls"`
+	// DespiteRemedy says why a pod would find no node even with the remedy.
+	DespiteRemedy string `json:"despiteRemedy,omitempty"`
+	// RolloutBlocked is true under Recreate, if the pods are replaced but the next rollout waits for those that stay Terminating.
 	RolloutBlocked bool `json:"rolloutBlocked,omitempty"`
 }
 
 // Shortfall is some of a workload's pods that do not come back, for one reason.
 type Shortfall struct {
-	Type    ShortfallType `json:"type"`
-	Pods    int           `json:"pods"`
-	Message string        `json:"message"`
+	// Type is the kind of reason.
+	Type ShortfallType `json:"type"`
+	// Pods counts the pods.
+	Pods int `json:"pods"`
+	// Message says why they do not come back.
+	Message string `json:"message"`
 }
 
 // ShortfallType is why a pod does not come back.
@@ -38,16 +47,18 @@ type ShortfallType string
 
 // The types of shortfall.
 const (
-	// NotEvicted pods stay on their dead node, and their controller goes on counting them.
+	// NotEvicted means that the pods stay on their dead node, and their controller goes on counting them.
 	NotEvicted ShortfallType = "NotEvicted"
-	// AwaitsTermination pods have no successor for as long as they are Terminating.
+	// AwaitsTermination means that no new pod is made for as long as the old one is Terminating.
 	AwaitsTermination ShortfallType = "Terminating"
-	// AwaitsVolume pods have a node, but their volume is attached to a dead one.
+	// AwaitsVolume means that the new pods have a node, but their volume is attached to a dead one.
 	AwaitsVolume ShortfallType = "VolumeAttached"
-	// Unschedulable pods have no node, and AwaitsNode pods need one from a NodePool.
+	// Unschedulable means that the new pods find no node.
 	Unschedulable ShortfallType = "Unschedulable"
-	AwaitsNode    ShortfallType = "Provisionable"
-	NotReplaced   ShortfallType = "NotReplaced"
+	// AwaitsNode means that the new pods need a node that a pool could add.
+	AwaitsNode ShortfallType = "Provisionable"
+	// NotReplaced means that no new pod is made.
+	NotReplaced ShortfallType = "NotReplaced"
 )
 
 // waitsForNode reports whether anything that it lacks depends on the dead nodes' letting go.

@@ -19,21 +19,22 @@ import (
 
 // GateEffect is what a new or changed NodeGate does.
 type GateEffect struct {
+	// Name is the gate's name.
 	Name string `json:"name"`
-	// Tainted holds the running nodes that fail a check and get the taint, and Spared those that fail one
-	// and do not. Which are which is the controller's choice.
+	// Tainted names the running nodes that fail a check and get the taint.
 	Tainted []string `json:"tainted"`
-	Spared  []string `json:"spared"`
-	// AfterSeconds is for how long a check must go on failing before the first of Tainted gets the taint.
-	// The times of evictions count from then.
+	// Spared names those that fail a check and do not get it. The controller may choose other nodes for the two lists.
+	Spared []string `json:"spared"`
+	// AfterSeconds is how long a check must go on failing before the first node gets the taint. The times of evictions count from
+	// then.
 	AfterSeconds int64 `json:"afterSeconds"`
-	// Released holds the nodes that have the taint now, and lose it.
+	// Released names the nodes that have the taint now, and lose it.
 	Released []string `json:"released"`
-	// KeptOff holds the DaemonSets that get no pod on a node until it is released.
+	// KeptOff has the DaemonSets that get no pod on a node until it is released.
 	KeptOff []cluster.Ref `json:"keptOff"`
-	// Missing holds the awaited DaemonSets that the cluster lacks.
+	// Missing has the DaemonSets that the gate waits for, and that the cluster lacks.
 	Missing []cluster.Ref `json:"missing"`
-	// Excluded holds the awaited DaemonSets that get no pod on some of its nodes.
+	// Excluded has the DaemonSets that the gate waits for, and that get no pod on some of its nodes.
 	Excluded []gate.Exclusion `json:"excluded"`
 	// Deadlock names a ring of gates that keep off each other's DaemonSets.
 	Deadlock []string `json:"deadlock"`
@@ -46,11 +47,14 @@ func (g GateEffect) Harmful() bool {
 
 // Orphan is a gate's taint that nobody would remove any more.
 type Orphan struct {
-	Gate  string `json:"gate"`
+	// Gate names the gate.
+	Gate string `json:"gate"`
+	// Taint is its taint.
 	Taint string `json:"taint"`
-	// NodePools go on adding it to new nodes, and Nodes keep it.
+	// NodePools names the NodePools that go on adding the taint to new nodes.
 	NodePools []string `json:"nodePools"`
-	Nodes     []string `json:"nodes"`
+	// Nodes names the nodes that keep it.
+	Nodes []string `json:"nodes"`
 }
 
 // missingFrom returns the gates, compiled, that others does not hold in the same version.

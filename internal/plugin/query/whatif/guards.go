@@ -12,13 +12,16 @@ import (
 	"tollgate.dev/tollgate/internal/core/taint"
 )
 
-// Objection is what a TaintGuard newly holds against a workload's next pod.
+// Objection is a workload whose next pod a TaintGuard newly objects to.
 type Objection struct {
+	// Ref names the workload.
 	cluster.Ref
+	// Guard names the guard.
 	Guard string `json:"guard"`
-	// Toleration is in short form. It is empty, and NodeName is set, if the pod names a guarded node.
+	// Toleration is the toleration at fault, in short form.
 	Toleration string `json:"toleration,omitempty"`
-	NodeName   string `json:"nodeName,omitempty"`
+	// NodeName is set in its place, if the pod names a guarded node.
+	NodeName string `json:"nodeName,omitempty"`
 	// Source is what gave a toleration that is now withheld.
 	Source *policy.Source `json:"source,omitempty"`
 }

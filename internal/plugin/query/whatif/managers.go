@@ -17,12 +17,15 @@ import (
 
 // Overruled is a change to some nodes that their cloud or manager does not let stand. The rest of the answer is without it.
 type Overruled struct {
-	// Change is as in "removing the taint key:NoSchedule".
-	Change string   `json:"change"`
-	Nodes  []string `json:"nodes"`
-	By     string   `json:"by"`
-	// Restored is set when it is accepted and then undone, and not when it is refused.
-	Restored    bool   `json:"restored"`
+	// Change describes the change, as in "removing the taint key:NoSchedule".
+	Change string `json:"change"`
+	// Nodes names the nodes.
+	Nodes []string `json:"nodes"`
+	// By says who overrules it, such as AKS, the kubelet, Cluster API or Karpenter.
+	By string `json:"by"`
+	// Restored is true if the change is accepted and then undone, and false if it is refused.
+	Restored bool `json:"restored"`
+	// Alternative says what to do instead.
 	Alternative string `json:"alternative"`
 }
 

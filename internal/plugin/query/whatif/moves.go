@@ -13,14 +13,17 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine"
 )
 
-// Move is a pod that a Relocation moves off its Node.
+// Move is a pod that a Relocation moves off its node.
 type Move struct {
 	Pod
-	Method     v1alpha1.MoveMethod `json:"method"`
-	Relocation string              `json:"relocation"`
-	Cause      string              `json:"cause"`
+	// Method says whether the new pod starts before the old one is evicted.
+	Method v1alpha1.MoveMethod `json:"method"`
+	// Relocation names the Relocation.
+	Relocation string `json:"relocation"`
+	// Cause says why the pod moves.
+	Cause string `json:"cause"`
 	Successor
-	// Costs are those of the Relocation's spec.allow that this move has.
+	// Costs has the entries of the Relocation's `allow` that this move needs.
 	Costs []v1alpha1.RelocationCost `json:"costs"`
 }
 
@@ -35,9 +38,11 @@ func (m Move) Harmful() bool {
 	return m.Has(v1alpha1.AllowDowntime) || m.Has(v1alpha1.AllowLocalData) || m.Unplaced()
 }
 
-// Relocated is what Relocations do in one run.
+// Relocated is what Relocations do.
 type Relocated struct {
-	Moves []Move  `json:"moves"`
+	// Moves has the pods that they move.
+	Moves []Move `json:"moves"`
+	// Stuck has the pods that they cannot move.
 	Stuck []Stuck `json:"stuck"`
 }
 

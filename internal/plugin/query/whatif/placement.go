@@ -17,30 +17,39 @@ import (
 
 // PlacementChange is a workload whose next pod gets another placement.
 type PlacementChange struct {
+	// Ref names the workload.
 	cluster.Ref
-	// Pods counts those that it has now.
-	Pods          int              `json:"pods"`
-	Before        Placement        `json:"before"`
-	After         Placement        `json:"after"`
+	// Pods counts the pods that it has now.
+	Pods int `json:"pods"`
+	// Before is the next pod's placement without the change.
+	Before Placement `json:"before"`
+	// After is its placement with the change.
+	After Placement `json:"after"`
+	// EvictedSooner has the NoExecute taints that the pod then tolerates for a shorter time.
 	EvictedSooner []SoonerEviction `json:"evictedSooner"`
 }
 
-// Placement holds these fields of a pod as the API server would store them.
+// Placement has these fields of a pod, as the API server would store them.
 type Placement struct {
-	Tolerations  []corev1.Toleration  `json:"tolerations"`
-	NodeSelector map[string]string    `json:"nodeSelector"`
+	// Tolerations are the pod's tolerations.
+	Tolerations []corev1.Toleration `json:"tolerations"`
+	// NodeSelector is its node selector.
+	NodeSelector map[string]string `json:"nodeSelector"`
+	// NodeAffinity is its node affinity.
 	NodeAffinity *corev1.NodeAffinity `json:"nodeAffinity,omitempty"`
 }
 
 // SoonerEviction is a NoExecute taint that the next pod tolerates for a shorter time.
 type SoonerEviction struct {
-	// Key is empty for every key that no toleration names, and Value for any value.
-	Key   string `json:"key"`
+	// Key is the taint's key. An empty one stands for every key that no toleration names.
+	Key string `json:"key"`
+	// Value is the taint's value. Without it, the entry holds for any value.
 	Value string `json:"value,omitempty"`
-	// BeforeSeconds is nil if the pod could stay for ever.
+	// BeforeSeconds is how long the pod could stay without the change. It is null for no limit.
 	BeforeSeconds *int64 `json:"beforeSeconds"`
-	AfterSeconds  int64  `json:"afterSeconds"`
-	// Harm is set unless the workload's own new manifest asks for it.
+	// AfterSeconds is how long it can stay with the change.
+	AfterSeconds int64 `json:"afterSeconds"`
+	// Harm is true unless the workload's own new manifest asks for the shorter time.
 	Harm bool `json:"harm"`
 }
 

@@ -14,25 +14,30 @@ import (
 
 // AppliedPolicy is how far an applied PlacementPolicy reaches.
 type AppliedPolicy struct {
-	Name   string `json:"name"`
-	DryRun bool   `json:"dryRun"`
-	// WasInForce is set if it replaces a policy that is no dry run, and Unchanged if it has the stored one's spec.
+	// Name is the policy's name.
+	Name string `json:"name"`
+	// DryRun is true if it is a dry run.
+	DryRun bool `json:"dryRun"`
+	// WasInForce is true if it replaces a policy that is no dry run.
 	WasInForce bool `json:"wasInForce"`
-	Unchanged  bool `json:"unchanged"`
-	// Workloads and Pods count what it matches.
+	// Unchanged is true if its spec is that of the stored policy.
+	Unchanged bool `json:"unchanged"`
+	// Workloads counts the workloads that it matches.
 	Workloads int `json:"workloads"`
-	Pods      int `json:"pods"`
+	// Pods counts their pods.
+	Pods int `json:"pods"`
 	// UndecidedIn names the namespaces in which it may match more, by labels that were not read.
 	UndecidedIn []string `json:"undecidedIn"`
 	// NoMatch is set if it matches nothing.
 	NoMatch *diagnosis.NoMatch `json:"noMatch,omitempty"`
-	// ChangesPlacement is set if something changes for a workload that it matches, or matched before.
+	// ChangesPlacement is true if something changes for a workload that it matches, or matched before.
 	ChangesPlacement bool `json:"changesPlacement"`
-	// ChangesEnforcement is set if failClosed changes, or what a matching DaemonSet gets at its next change. No next pod shows either.
+	// ChangesEnforcement is true if failClosed changes, or what a matching DaemonSet gets at its next change. No next pod shows
+	// either.
 	ChangesEnforcement bool `json:"changesEnforcement"`
-	// Conflicts are those that admission would warn of.
+	// Conflicts has the conflicts with other policies that admission would warn of.
 	Conflicts []policy.Conflict `json:"conflicts"`
-	// EscapedBy holds the matching DaemonSets that it does not hold, since it is enforced without confineDaemonSets.
+	// EscapedBy has the matching DaemonSets that are not held to it, because it is enforced without confineDaemonSets.
 	EscapedBy []cluster.Ref `json:"escapedBy"`
 }
 

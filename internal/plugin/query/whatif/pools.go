@@ -19,13 +19,15 @@ import (
 
 // Drift is a changed NodePool whose nodes Karpenter replaces.
 type Drift struct {
+	// NodePool names the NodePool.
 	NodePool string `json:"nodePool"`
-	// Fields are those of its template that the nodes no longer agree with.
+	// Fields has the fields of its template that the nodes no longer agree with.
 	Fields []string `json:"fields"`
-	// Nodes is empty if the input has none. Pods counts those on them that must move.
+	// Nodes names the nodes. It is empty if the input has none.
 	Nodes []string `json:"nodes"`
-	Pods  int      `json:"pods"`
-	// Paused is set when the pool's disruption budget lets no drifted node go.
+	// Pods counts the pods on them that must move.
+	Pods int `json:"pods"`
+	// Paused is true if the pool's disruption budget lets no drifted node go.
 	Paused bool `json:"paused"`
 }
 
@@ -34,9 +36,12 @@ func (d Drift) Harmful() bool { return !d.Paused && (d.Pods > 0 || len(d.Nodes) 
 
 // NeverReady is a startup taint that a NodePool gains, and that nothing removes.
 type NeverReady struct {
+	// NodePool names the NodePool.
 	NodePool string `json:"nodePool"`
-	Taint    string `json:"taint"`
-	Cause    string `json:"cause"`
+	// Taint is the startup taint.
+	Taint string `json:"taint"`
+	// Cause says why nothing removes it.
+	Cause string `json:"cause"`
 }
 
 // applyPools keeps the status of a NodePool, which is not the manifest's to set.

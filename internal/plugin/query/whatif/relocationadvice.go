@@ -14,13 +14,15 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine"
 )
 
-// RelocationInstead is a Relocation that was played, and that moves the pods which a drain or the change would harm.
+// RelocationInstead is a Relocation that Tollgate has tried out. It moves the pods that the drain or the change would harm.
 type RelocationInstead struct {
-	// Workloads are those that it spares.
-	Workloads []cluster.Ref        `json:"workloads"`
-	Manifest  *v1alpha1.Relocation `json:"manifest"`
-	// Commands cordon the nodes and create it. They wait for it too, unless some pod would stay.
+	// Workloads has the workloads that it spares.
+	Workloads []cluster.Ref `json:"workloads"`
+	// Manifest is the Relocation.
+	Manifest *v1alpha1.Relocation `json:"manifest"`
+	// Commands are shell commands that cordon the nodes and create it. They also wait for it, unless some pod would stay.
 	Commands []string `json:"commands"`
+	// Relocated is what it does.
 	Relocated
 }
 

@@ -22,20 +22,25 @@ type IdleReason string
 
 // The reasons.
 const (
+	// Paused means that it is paused.
 	Paused IdleReason = "Paused"
 	// NotReady means that its controller may not evict, or that it is invalid.
 	NotReady IdleReason = "NotReady"
-	// NothingToMove is given only for one that is applied.
+	// NothingToMove means that no pod has a cause to move. Only an applied Relocation is listed for this reason.
 	NothingToMove IdleReason = "NothingToMove"
 )
 
-// IdleRelocation is one that the change bears on, and that moves nothing. It has what it would do otherwise.
+// IdleRelocation is a Relocation that the change bears on, and that moves nothing.
 type IdleRelocation struct {
-	Name    string     `json:"name"`
-	Reason  IdleReason `json:"reason"`
-	Message string     `json:"message,omitempty"`
-	// Applied is set if it is among the applied manifests.
+	// Name is the Relocation's name.
+	Name string `json:"name"`
+	// Reason says why it moves nothing.
+	Reason IdleReason `json:"reason"`
+	// Message says more about the reason.
+	Message string `json:"message,omitempty"`
+	// Applied is true if it is among the applied manifests.
 	Applied bool `json:"applied"`
+	// Relocated is what it would do otherwise.
 	Relocated
 }
 
