@@ -15,8 +15,9 @@ import (
 // maxDetailed is how many workloads are explained in full. More than that get a line each.
 const maxDetailed = 10
 
-// Explanation is the answer of explain.
+// Explanation is the answer for workloads and pods.
 type Explanation struct {
+	// Workloads has an entry for each workload or pod that was asked about.
 	Workloads []explain.Workload `json:"workloads"`
 	// NodesKnown is false when there were no nodes to ask about, so that only the placement is known.
 	NodesKnown bool `json:"-"`

@@ -12,8 +12,9 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/query/explain"
 )
 
-// NodeExplanation is the answer of explain for nodes.
+// NodeExplanation is the answer of `explain node/NAME`.
 type NodeExplanation struct {
+	// Nodes has an entry for each node that was asked about.
 	Nodes []explain.Node `json:"nodes"`
 }
 

@@ -17,8 +17,9 @@ import (
 // maxPolicyEntries bounds each list of a policy's text.
 const maxPolicyEntries = 8
 
-// PolicyExplanation is the answer of explain for policies.
+// PolicyExplanation is the answer of `explain placementpolicy/NAME`.
 type PolicyExplanation struct {
+	// Policies has an entry for each policy that was asked about.
 	Policies []explain.Policy `json:"policies"`
 }
 

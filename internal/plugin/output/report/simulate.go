@@ -12,8 +12,9 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/query/simulate"
 )
 
-// Comparison is simulate's JSON for several scenarios.
+// Comparison is the answer for several scenarios.
 type Comparison struct {
+	// Scenarios has the answer for each scenario.
 	Scenarios []*simulate.Result `json:"scenarios"`
 }
 

@@ -10,8 +10,9 @@ import (
 
 // BaselineCounts says what a baseline did.
 type BaselineCounts struct {
-	// Hidden counts the findings that the baseline has, and HiddenUnchecked the entries of Result.Unchecked.
-	Hidden          int `json:"hidden"`
+	// Hidden counts the findings that are left out because the baseline has them.
+	Hidden int `json:"hidden"`
+	// HiddenUnchecked is the same for the entries of `unchecked`.
 	HiddenUnchecked int `json:"hiddenUnchecked"`
 	// Gone counts the baseline's findings that were looked for and not found.
 	Gone int `json:"gone"`

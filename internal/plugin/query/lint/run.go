@@ -42,21 +42,27 @@ type Input struct {
 	Now time.Time
 }
 
-// Result is the answer, and the JSON that the plugin prints.
+// Result has the findings, and says what was not judged.
 type Result struct {
+	// Findings has the mistakes that were found.
 	Findings []Finding `json:"findings"`
-	// Skipped names the rules that need nodes, when there are none to ask about.
-	Skipped    []string `json:"skipped"`
+	// Skipped names the rules that were skipped, because they need nodes and none was read.
+	Skipped []string `json:"skipped"`
+	// NotChecked has a sentence for each thing that limits the answer about the objects that were judged.
 	NotChecked gap.List `json:"notChecked"`
-	// Suppressed counts the findings that annotations took out.
+	// Suppressed counts the findings that the annotation tollgate.dev/lint-ignore took out.
 	Suppressed int `json:"suppressed"`
-	// Unchecked lists what could not be judged. NotChecked only qualifies what was.
+	// Unchecked has the objects and files that could not be judged.
 	Unchecked []Unchecked `json:"unchecked"`
-	Disabled  []string    `json:"disabled"`
-	// InCluster and UncheckedInCluster count what SetClusterApart took out.
-	InCluster          int `json:"inCluster"`
+	// Disabled names the rules of --disable.
+	Disabled []string `json:"disabled"`
+	// InCluster counts the findings that are left out because the cluster has them without the files.
+	// ---
+	// SetClusterApart takes them out.
+	InCluster int `json:"inCluster"`
+	// UncheckedInCluster is the same for the entries of `unchecked`.
 	UncheckedInCluster int `json:"uncheckedInCluster"`
-	// Baseline is nil until ApplyBaseline is called.
+	// Baseline is set with --baseline.
 	Baseline *BaselineCounts `json:"baseline,omitempty"`
 
 	// Anchor is the file that stands for the input, where a format needs one for a finding on a cluster's object.
