@@ -13,13 +13,17 @@ import (
 
 // Missed is a workload with pods that lack what admission would give them now.
 type Missed struct {
+	// Ref names the workload.
 	cluster.Ref
-	Pods    []string        `json:"pods"`
+	// Pods names the pods that lack something.
+	Pods []string `json:"pods"`
+	// Sources are the policies and annotations whose placement the pods lack.
 	Sources []policy.Source `json:"sources"`
-	// Cause is the worst of its pods'.
+	// Cause is the worst cause among the pods.
 	Cause Cause `json:"cause"`
-	// Message ends by introducing Command, a shell command that replaces the pods, or the first of them.
+	// Message says what they lack, and ends by introducing the command.
 	Message string `json:"message"`
+	// Command is a shell command that replaces the pods, or the first of them. It is empty if new pods would be refused.
 	Command string `json:"command"`
 
 	Workload *cluster.Workload `json:"-"`

@@ -17,11 +17,11 @@ type Cause string
 
 // The causes.
 const (
-	// CauseOlder means that the pod is older than the policy, or than what makes the policy reach it.
+	// CauseOlder means that the pod is older than the policy, or than the label or annotation that makes the policy reach it.
 	CauseOlder Cause = "OlderThanPolicy"
-	// CauseUnknown means that nothing shows whether the pod was owed it when it was created.
+	// CauseUnknown means that nothing shows whether the pod should have got the placement when it was created.
 	CauseUnknown Cause = "Unknown"
-	// CauseWebhook means that the pod was owed it, so the webhook did not answer.
+	// CauseWebhook means that the pod should have got the placement when it was created, so the webhook did not answer.
 	CauseWebhook Cause = "WebhookMissed"
 )
 

@@ -14,18 +14,23 @@ import (
 
 // Unconfined is a DaemonSet whose template lacks what a policy with confineDaemonSets gives.
 type Unconfined struct {
+	// Ref names the DaemonSet.
 	cluster.Ref
+	// Policies names the policies that it is not held to.
 	Policies []string `json:"policies"`
-	// Pods are those on nodes outside the policies.
+	// Pods are its pods on nodes that those policies rule out.
 	Pods []PodOnNode `json:"pods"`
-	// Message ends by introducing Command, if there is one: a shell command that confines the DaemonSet.
+	// Message says what is wrong, and ends by introducing the command, if there is one.
 	Message string `json:"message"`
+	// Command is a shell command that confines the DaemonSet.
 	Command string `json:"command,omitempty"`
 }
 
 // PodOnNode names a pod and its node.
 type PodOnNode struct {
+	// Name is the pod's name.
 	Name string `json:"name"`
+	// Node is the node that it runs on.
 	Node string `json:"node"`
 }
 

@@ -19,13 +19,15 @@ const kubeletReport = 30 * time.Second
 
 // Result is the state of one check on one node.
 type Result struct {
+	// Check describes the check.
 	Check string `json:"check"`
-	// Failure says why the check fails. It is empty if it passes.
+	// Failure says why the check fails. It is left out if the check passes.
 	Failure string `json:"failure,omitempty"`
-	// Since is when the state last changed. It is zero where Kubernetes keeps no time.
+	// Since is when the check's state last changed, where Kubernetes keeps such a time.
 	Since time.Time `json:"since,omitzero"`
-	// Excuse says why the failure taints no running node. Without one, it does once it has lasted for MustLast.
-	// Only Observe sets the two.
+	// Excuse says why this failure does not taint a running node.
+	// ---
+	// Without one, it does once it has lasted for MustLast. Only Observe sets the two.
 	Excuse   string        `json:"excuse,omitempty"`
 	MustLast time.Duration `json:"-"`
 

@@ -39,6 +39,7 @@ type Review struct {
 
 // Exclusion is why a DaemonSet gets no pod on a node that waits for one.
 type Exclusion struct {
+	// DaemonSet names the DaemonSet.
 	DaemonSet cluster.Ref `json:"daemonSet"`
 	// Cause is a clause about the DaemonSet, such as "does not select node a".
 	Cause string `json:"cause"`

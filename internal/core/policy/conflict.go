@@ -19,10 +19,12 @@ import (
 
 // Conflict is another policy that, together with the one in question, leaves a pod no node.
 type Conflict struct {
+	// Policy names the other policy.
 	Policy string `json:"policy"`
-	// Keys are the node labels for which the two ask the impossible.
-	Keys    []string `json:"keys"`
-	Message string   `json:"message"`
+	// Keys are the node labels on which the two contradict each other.
+	Keys []string `json:"keys"`
+	// Message describes the conflict.
+	Message string `json:"message"`
 }
 
 // Conflicts holds a policy, which need not be in the set, against the others that are in force. It goes by what the policies

@@ -22,9 +22,12 @@ type Subject struct {
 
 // Placement is where a pod may go, with the source of each part.
 type Placement struct {
-	Tolerations  []Toleration `json:"tolerations"`
-	NodeSelector []Label      `json:"nodeSelector"`
-	NodeAffinity []Affinity   `json:"nodeAffinity"`
+	// Tolerations are the pod's tolerations, in order.
+	Tolerations []Toleration `json:"tolerations"`
+	// NodeSelector has an entry for each key of the pod's node selector.
+	NodeSelector []Label `json:"nodeSelector"`
+	// NodeAffinity has an entry for each source that adds to the pod's node affinity.
+	NodeAffinity []Affinity `json:"nodeAffinity"`
 }
 
 // Decision is what becomes of a subject.

@@ -18,6 +18,7 @@ type Outcome string
 
 // The outcomes.
 const (
+	// OutcomeGiven means that the pod gets it from this policy.
 	OutcomeGiven Outcome = "Given"
 	// OutcomePresent means that the pod has it from elsewhere.
 	OutcomePresent Outcome = "Present"
@@ -31,25 +32,30 @@ const (
 
 // Item is one thing that a policy gives, and what becomes of it in one pod. One of the first four fields is set.
 type Item struct {
-	Toleration   *corev1.Toleration   `json:"toleration,omitempty"`
-	NodeSelector map[string]string    `json:"nodeSelector,omitempty"`
+	// Toleration is a toleration that the policy gives.
+	Toleration *corev1.Toleration `json:"toleration,omitempty"`
+	// NodeSelector is an entry of the policy's node selector.
+	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// NodeAffinity is the policy's node affinity.
 	NodeAffinity *corev1.NodeAffinity `json:"nodeAffinity,omitempty"`
-	Import       v1alpha1.Import      `json:"import,omitempty"`
+	// Import is a format that the policy imports.
+	Import v1alpha1.Import `json:"import,omitempty"`
 
+	// Outcome says whether the pod gets it.
 	Outcome Outcome `json:"outcome"`
-	// By is the other source, for OutcomePresent and OutcomeOverridden.
+	// By is the other source, if the outcome is Present or Overridden.
 	By *Source `json:"by,omitempty"`
-	// Message says why it is not simply given.
+	// Message says why the pod does not simply get it.
 	Message string `json:"message,omitempty"`
 }
 
 // Effect is what one policy does to the next pod of a workload.
 type Effect struct {
-	// Exempt is why the policy passes over a pod that it selects, or "".
+	// Exempt says why the policy does not apply to a pod that it selects.
 	Exempt string `json:"exempt,omitempty"`
-	// Items has a pattern's tolerations key by key.
+	// Items has each thing that the policy gives. A wildcard has an entry for each key that it matches.
 	Items []Item `json:"items"`
-	// Refusal is why the API server would refuse the pod, or "".
+	// Refusal says why the API server would refuse the pod.
 	Refusal    string   `json:"refusal,omitempty"`
 	NotChecked gap.List `json:"-"`
 }

@@ -6,9 +6,11 @@ import (
 	"tollgate.dev/tollgate/internal/core/cluster"
 )
 
-// Blocking is a failClosed policy, and the workloads whose next pod it refuses when no webhook places that.
+// Blocking is a policy with failClosed that refuses pods while no webhook gives them their placement.
 type Blocking struct {
-	Policy    string        `json:"policy"`
+	// Policy names the policy.
+	Policy string `json:"policy"`
+	// Workloads are those whose next pod it would refuse.
 	Workloads []cluster.Ref `json:"workloads"`
 }
 

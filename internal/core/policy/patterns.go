@@ -12,9 +12,10 @@ import (
 	"tollgate.dev/tollgate/internal/core/wildcard"
 )
 
-// Expansion is what became of one source's pattern.
+// Expansion is a wildcard, with the keys that it stands for and its source.
 type Expansion struct {
 	wildcard.Expansion
+	// Source is where the wildcard is written.
 	Source Source `json:"source"`
 }
 

@@ -13,29 +13,46 @@ type SourceKind string
 
 // The kinds of source.
 const (
-	FromDefault             SourceKind = "Default"
-	FromPolicy              SourceKind = "Policy"
+	// FromDefault is the API server's default tolerations for nodes that are not ready or unreachable.
+	FromDefault SourceKind = "Default"
+	// FromPolicy is a PlacementPolicy.
+	FromPolicy SourceKind = "Policy"
+	// FromNamespaceAnnotation is one of Tollgate's annotations on the namespace.
 	FromNamespaceAnnotation SourceKind = "NamespaceAnnotation"
-	FromPodAnnotation       SourceKind = "PodAnnotation"
-	FromPodSpec             SourceKind = "PodSpec"
-	// FromWildcard is the expansion of the pod's own patterns.
-	FromWildcard     SourceKind = "Wildcard"
-	FromImport       SourceKind = "Import"
-	FromProfile      SourceKind = "Profile"
-	FromGate         SourceKind = "Gate"
-	FromDaemonSet    SourceKind = "DaemonSet"
+	// FromPodAnnotation is one of Tollgate's annotations on the pod or its template.
+	FromPodAnnotation SourceKind = "PodAnnotation"
+	// FromPodSpec is the pod's own spec.
+	FromPodSpec SourceKind = "PodSpec"
+	// FromWildcard is the expansion of the pod's own wildcards.
+	FromWildcard SourceKind = "Wildcard"
+	// FromImport is another project's annotation that a policy imports.
+	FromImport SourceKind = "Import"
+	// FromProfile is an OpenFaaS Profile that a policy imports.
+	FromProfile SourceKind = "Profile"
+	// FromGate is a NodeGate that waits for this DaemonSet.
+	FromGate SourceKind = "Gate"
+	// FromDaemonSet is the DaemonSet controller, which adds tolerations to its pods.
+	FromDaemonSet SourceKind = "DaemonSet"
+	// FromRuntimeClass is the pod's RuntimeClass.
 	FromRuntimeClass SourceKind = "RuntimeClass"
-	// FromAdmissionPlugin is an optional plugin of the API server. Only a preview can tell its work apart.
+	// FromAdmissionPlugin is an optional admission plugin of the API server.
+	// ---
+	// Only a preview can tell its work apart.
 	FromAdmissionPlugin SourceKind = "AdmissionPlugin"
-	// FromCloud is a managed cloud's own webhook, which also only a preview tells apart.
+	// FromCloud is a managed cloud's own webhook.
+	// ---
+	// Only a preview can tell its work apart.
 	FromCloud SourceKind = "Cloud"
 )
 
 // Source is where a toleration, a selector key or an affinity came from.
 type Source struct {
-	Kind     SourceKind `json:"kind"`
-	Name     string     `json:"name,omitempty"`
-	Enforced bool       `json:"enforced,omitempty"`
+	// Kind is the kind of source.
+	Kind SourceKind `json:"kind"`
+	// Name is the name of the policy, namespace or other object.
+	Name string `json:"name,omitempty"`
+	// Enforced is true for a policy with `enforce`.
+	Enforced bool `json:"enforced,omitempty"`
 }
 
 func (s Source) String() string {
@@ -101,18 +118,23 @@ func (s Source) isAdmissionPlugin() bool {
 // Toleration is a toleration and its source.
 type Toleration struct {
 	corev1.Toleration
+	// Source is where the toleration comes from.
 	Source Source `json:"source"`
 }
 
 // Label is one key of a node selector and its source.
 type Label struct {
-	Key    string `json:"key"`
-	Value  string `json:"value"`
+	// Key is the key of the node label.
+	Key string `json:"key"`
+	// Value is the value that the label must have.
+	Value string `json:"value"`
+	// Source is where the entry comes from.
 	Source Source `json:"source"`
 }
 
 // Affinity is one source's share of a pod's node affinity.
 type Affinity struct {
 	corev1.NodeAffinity
+	// Source is where these terms come from.
 	Source Source `json:"source"`
 }

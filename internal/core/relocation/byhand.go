@@ -7,20 +7,29 @@ import (
 	"tollgate.dev/tollgate/internal/core/disruption"
 )
 
-// OpenMove is a move whose old pod is released and not yet evicted. Only the controller or a person ends it.
+// OpenMove is a move whose old pod has been released from its ReplicaSet and is not yet evicted. Only the controller or a person
+// ends it.
 type OpenMove struct {
-	Namespace string      `json:"namespace"`
-	Name      string      `json:"name"`
-	Node      string      `json:"node"`
-	Workload  cluster.Ref `json:"workload"`
-	// Relocation, Cause and Since come from the pod's Record, and are empty if that cannot be read.
-	Relocation string    `json:"relocation,omitempty"`
-	Cause      string    `json:"cause,omitempty"`
-	Since      time.Time `json:"since,omitzero"`
-	// Replaced is set when the workload has all its replicas Ready without the pod.
+	// Namespace is the old pod's namespace.
+	Namespace string `json:"namespace"`
+	// Name is the old pod's name.
+	Name string `json:"name"`
+	// Node is the node that it leaves.
+	Node string `json:"node"`
+	// Workload is the workload that it belongs to.
+	Workload cluster.Ref `json:"workload"`
+	// Relocation names the Relocation. This and the next two are left out if the pod's record of the move cannot be read.
+	Relocation string `json:"relocation,omitempty"`
+	// Cause says why the pod moves.
+	Cause string `json:"cause,omitempty"`
+	// Since is when the move began.
+	Since time.Time `json:"since,omitzero"`
+	// Replaced is true if the workload has all its replicas Ready without this pod.
 	Replaced bool `json:"replaced"`
-	// Undo and Finish are shell commands. Each is empty while it is impossible, or may cost a Ready replica.
-	Undo   string `json:"undo,omitempty"`
+	// Undo is a shell command that gives the pod back to its ReplicaSet. It is left out while that is impossible, or may cost a Ready
+	// replica.
+	Undo string `json:"undo,omitempty"`
+	// Finish is a shell command that completes the move. It is left out in the same cases.
 	Finish string `json:"finish,omitempty"`
 }
 

@@ -7,23 +7,24 @@ type Class string
 
 // The classes.
 const (
-	// Dedicated taints reserve a node, and stay.
+	// Dedicated means that the taint reserves the node, and stays.
 	Dedicated Class = "Dedicated"
-	// Startup taints are on a new node until it is usable.
+	// Startup means that the taint is on a new node until that is usable.
 	Startup Class = "Startup"
-	// Pressure taints stand for a node condition or a cordon, and last as long.
+	// Pressure means that the taint stands for a node condition or a cordon, and lasts as long.
 	Pressure Class = "Pressure"
-	// Termination taints are on a node that is about to go.
+	// Termination means that the node is about to go.
 	Termination Class = "Termination"
 )
 
-// Known is what is known of a taint key.
+// Known is what Tollgate knows of a well-known taint key.
 type Known struct {
 	// SetBy names who puts the taint on a node.
 	SetBy string `json:"setBy"`
 	// Meaning is a clause about the node, such as "the node is short of memory".
 	Meaning string `json:"meaning"`
-	Class   Class  `json:"class"`
+	// Class says why the taint is there.
+	Class Class `json:"class"`
 }
 
 // Passes reports whether the taint ends without a change to any pod: it is lifted, or its node goes.

@@ -12,16 +12,18 @@ import (
 // release is set by make dist, with -ldflags "-X tollgate.dev/tollgate/internal/core/version.release=1.2.3".
 var release string
 
-// Info describes a build.
+// Info describes the build of the program.
 type Info struct {
-	// Version has no leading v. It is "devel" when neither the linker nor Go recorded one.
+	// Version is the version, without a leading v. It is `devel` when the build recorded none.
 	Version string `json:"version"`
-	// Commit is empty when the build was not made in a git checkout.
+	// Commit is the git commit. It is empty when the build was not made in a checkout.
 	Commit string `json:"commit"`
-	// Modified is set when the checkout had uncommitted changes.
-	Modified  bool   `json:"modified"`
+	// Modified is true if the checkout had uncommitted changes.
+	Modified bool `json:"modified"`
+	// GoVersion is the version of Go that built the program.
 	GoVersion string `json:"goVersion"`
-	Platform  string `json:"platform"`
+	// Platform is the operating system and the architecture, such as `linux/amd64`.
+	Platform string `json:"platform"`
 }
 
 // Get describes the running program.

@@ -15,15 +15,19 @@ const MaxKeys = 512
 
 // Expansion is what became of one pattern.
 type Expansion struct {
-	Pattern string   `json:"pattern"`
-	Keys    []string `json:"keys"`
-	// Omitted counts the matching keys that did not fit under MaxKeys.
+	// Pattern is the wildcard as it is written.
+	Pattern string `json:"pattern"`
+	// Keys are the taint keys that the pod gets for it.
+	Keys []string `json:"keys"`
+	// Omitted counts the matching keys that were left out, because a pod gets only so many.
+	// ---
+	// The limit is MaxKeys.
 	Omitted int `json:"omitted,omitempty"`
-	// OmittedPresent counts those of them that the cluster shows now.
+	// OmittedPresent counts the omitted keys that the cluster has now.
 	OmittedPresent int `json:"omittedPresent,omitempty"`
 	// Withheld counts the matching keys that a guard or an allow-list denies the pod.
 	Withheld int `json:"withheld,omitempty"`
-	// FromAllowList is set when the keys are those of the namespace's allow-list, and are stored as the pod's own.
+	// FromAllowList is true if the keys are those of the namespace's allow-list, and are stored as the pod's own.
 	FromAllowList bool `json:"fromAllowList,omitempty"`
 }
 

@@ -17,11 +17,15 @@ import (
 // Gate is the state of a NodeGate.
 type Gate struct {
 	Resource
+	// DryRun is true if the gate is a dry run.
 	DryRun bool `json:"dryRun"`
-	// Nodes counts the matching nodes, and Held those that carry its taint or, in a dry run, would.
-	Nodes      int      `json:"nodes"`
-	Held       int      `json:"held"`
-	Stuck      int      `json:"stuck"`
+	// Nodes counts the nodes that it selects.
+	Nodes int `json:"nodes"`
+	// Held counts those that have its taint or, in a dry run, would have it.
+	Held int `json:"held"`
+	// Stuck counts the held nodes that are past the timeout.
+	Stuck int `json:"stuck"`
+	// StuckNodes names them.
 	StuckNodes []string `json:"stuckNodes"`
 	// Spared is the controller's count of the running nodes that fail a check and are not tainted.
 	Spared int `json:"spared"`
@@ -32,11 +36,14 @@ type Gate struct {
 // Guard is the state of a TaintGuard.
 type Guard struct {
 	Resource
+	// Action is the guard's action.
 	Action v1alpha1.GuardAction `json:"action"`
 	// StoppedDaemonSets names up to 20 of the DaemonSets that Deny refuses, or would.
-	StoppedDaemonSets     []string `json:"stoppedDaemonSets"`
-	StoppedDaemonSetCount int      `json:"stoppedDaemonSetCount"`
-	// ViolatingPods is the controller's count over all namespaces, if it has made one.
+	StoppedDaemonSets []string `json:"stoppedDaemonSets"`
+	// StoppedDaemonSetCount counts all of them.
+	StoppedDaemonSetCount int `json:"stoppedDaemonSetCount"`
+	// ViolatingPods counts the pods that Deny would refuse, in all namespaces. It is left out until the guard is Ready and the
+	// controller has counted.
 	ViolatingPods *int32 `json:"violatingPods,omitempty"`
 }
 

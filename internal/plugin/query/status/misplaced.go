@@ -19,24 +19,32 @@ import (
 	"tollgate.dev/tollgate/internal/core/taint"
 )
 
-// Advice says what is wrong and what to do. If there is a Command, Message ends by introducing it.
+// Advice says what is wrong, and what to do.
 type Advice struct {
+	// Message says what is wrong. If there is a command, it ends by introducing that.
 	Message string `json:"message"`
+	// Command is a shell command that mends it.
 	Command string `json:"command,omitempty"`
 }
 
 // Violating is a workload with pods that a guard would refuse if they were created now, under Deny.
 type Violating struct {
+	// Ref names the workload.
 	cluster.Ref
-	Guard  string               `json:"guard"`
+	// Guard names the guard.
+	Guard string `json:"guard"`
+	// Action is the guard's action.
 	Action v1alpha1.GuardAction `json:"action"`
-	Pods   []string             `json:"pods"`
+	// Pods names the pods that it does not allow.
+	Pods []string `json:"pods"`
 	Advice
 }
 
 // Blocked is a workload whose next pod a guard refuses.
 type Blocked struct {
+	// Ref names the workload.
 	cluster.Ref
+	// Guard names the guard.
 	Guard string `json:"guard"`
 	// FailedCreate is the refusal as the workload's controller has reported it, if it has.
 	FailedCreate string `json:"failedCreate,omitempty"`
@@ -45,10 +53,14 @@ type Blocked struct {
 
 // Outside is a workload with pods on nodes that an enforced policy rules out.
 type Outside struct {
+	// Ref names the workload.
 	cluster.Ref
-	Policy string   `json:"policy"`
-	Pods   []string `json:"pods"`
-	Nodes  []string `json:"nodes"`
+	// Policy names the policy.
+	Policy string `json:"policy"`
+	// Pods names the pods.
+	Pods []string `json:"pods"`
+	// Nodes names their nodes.
+	Nodes []string `json:"nodes"`
 	Advice
 }
 

@@ -14,34 +14,44 @@ import (
 	"tollgate.dev/tollgate/internal/core/relocation"
 )
 
-// Relocation is the state of one, as the controller last reported it.
+// Relocation is the state of a Relocation, as the controller last reported it.
 type Relocation struct {
 	Resource
-	Paused  bool `json:"paused"`
+	// Paused is true if it is paused.
+	Paused bool `json:"paused"`
+	// Settled is true if no pod is left to move.
 	Settled bool `json:"settled"`
+	// Stalled is true if some pod stays until somebody acts.
 	Stalled bool `json:"stalled"`
 	// Reported is false until a controller has written the fields below.
-	Reported  bool `json:"reported"`
-	Moved     int  `json:"moved"`
-	Remaining int  `json:"remaining"`
-	InFlight  int  `json:"inFlight"`
-	// EvictedFirst holds the pods of the moves in flight that release none, and so leave nothing to end by hand.
-	EvictedFirst []cluster.Ref       `json:"evictedFirst"`
-	Stuck        []v1alpha1.StuckPod `json:"stuck"`
-	StuckCount   int                 `json:"stuckCount"`
+	Reported bool `json:"reported"`
+	// Moved counts the completed moves.
+	Moved int `json:"moved"`
+	// Remaining counts the pods that have yet to leave their node.
+	Remaining int `json:"remaining"`
+	// InFlight counts the moves that have begun and not ended.
+	InFlight int `json:"inFlight"`
+	// EvictedFirst has the pods of the moves in flight that began with an eviction. These leave nothing to end by hand.
+	EvictedFirst []cluster.Ref `json:"evictedFirst"`
+	// Stuck has up to 50 of the pods that cannot move now.
+	Stuck []v1alpha1.StuckPod `json:"stuck"`
+	// StuckCount counts the remaining pods that cannot move now.
+	StuckCount int `json:"stuckCount"`
 }
 
-// Move is one whose old pod is released.
+// Move is a move whose old pod has been released from its ReplicaSet.
 type Move struct {
 	relocation.OpenMove
-	// Abandoned says why the controller may never end it, or is "".
+	// Abandoned says why the controller may never end the move.
 	Abandoned string `json:"abandoned,omitempty"`
 }
 
 // Offer is a Relocation that would replace pods which missed their policy.
 type Offer struct {
+	// Workloads has the workloads whose pods it would move.
 	Workloads []cluster.Ref `json:"workloads"`
-	Command   string        `json:"command"`
+	// Command is a shell command that creates it.
+	Command string `json:"command"`
 }
 
 // overdueAfter is how long the controller gets to undo a move that has timed out.

@@ -23,66 +23,92 @@ type State string
 
 // The states.
 const (
-	Answering    State = "Answering"
+	// Answering means that the webhook answered the probe.
+	Answering State = "Answering"
+	// NotAnswering means that the webhook is installed, and did not answer.
 	NotAnswering State = "NotAnswering"
+	// NotInstalled means that the cluster has no webhook of Tollgate's.
 	NotInstalled State = "NotInstalled"
-	// Unknown means installed, with a probe that showed nothing.
+	// Unknown means that the webhook is installed, and the probe showed nothing either way.
 	Unknown State = "Unknown"
 	// NotProbed means that only files were read.
 	NotProbed State = "NotProbed"
 )
 
-// Webhook is the outcome of a probe.
+// Webhook is the outcome of a probe of the webhook.
 type Webhook struct {
-	State            State `json:"state"`
-	ExpandsWildcards bool  `json:"expandsWildcards"`
-	// Namespace is where the probe was made.
+	// State says whether the webhook answered.
+	State State `json:"state"`
+	// ExpandsWildcards is true if it expanded the probe's wildcard.
+	ExpandsWildcards bool `json:"expandsWildcards"`
+	// Namespace is the namespace in which the probe was made.
 	Namespace string `json:"namespace,omitempty"`
-	Detail    string `json:"detail,omitempty"`
+	// Detail says more about the state.
+	Detail string `json:"detail,omitempty"`
 }
 
-// Resource is the state of one of Tollgate's resources.
+// Resource says which resource this is, and whether it is in force.
 type Resource struct {
-	Name    string `json:"name"`
-	Ready   bool   `json:"ready"`
+	// Name is the resource's name.
+	Name string `json:"name"`
+	// Ready is true if its Ready condition is.
+	Ready bool `json:"ready"`
+	// Message says why it is not Ready.
 	Message string `json:"message,omitempty"`
 }
 
 // Policy is the state of a PlacementPolicy.
 type Policy struct {
 	Resource
+	// DryRun is true if the policy is a dry run.
 	DryRun bool `json:"dryRun"`
-	// MatchedPods and OutdatedPods are the controller's counts over all namespaces, if it has made them.
-	MatchedPods  *int32 `json:"matchedPods,omitempty"`
+	// MatchedPods counts the pods that it applies to, in all namespaces. It is left out until the policy is Ready and the controller
+	// has counted.
+	MatchedPods *int32 `json:"matchedPods,omitempty"`
+	// OutdatedPods counts those that run without something that it gives.
 	OutdatedPods *int32 `json:"outdatedPods,omitempty"`
 }
 
-// Status is the answer.
+// Status describes Tollgate's state in a cluster.
 type Status struct {
-	Webhook     Webhook      `json:"webhook"`
-	Policies    []Policy     `json:"policies"`
-	Gates       []Gate       `json:"gates"`
-	Guards      []Guard      `json:"guards"`
+	// Webhook says whether the webhook answers.
+	Webhook Webhook `json:"webhook"`
+	// Policies has the state of each PlacementPolicy.
+	Policies []Policy `json:"policies"`
+	// Gates has the state of each NodeGate.
+	Gates []Gate `json:"gates"`
+	// Guards has the state of each TaintGuard.
+	Guards []Guard `json:"guards"`
+	// Relocations has the state of each Relocation.
 	Relocations []Relocation `json:"relocations"`
-	// Moves comes from the pods, so it may name a Relocation that is gone.
+	// Moves has the moves whose old pod is released. It comes from the pods, so it may name a Relocation that is gone.
 	Moves []Move `json:"moves"`
-	// PoliciesUnread is set if the cluster may have more than Policies.
+	// PoliciesUnread is true if the cluster's policies could not be listed.
 	PoliciesUnread bool `json:"policiesUnread,omitempty"`
-	// KnownKeys leaves out the lifecycle keys, which are always known.
-	KnownKeys []string   `json:"knownKeys"`
+	// KnownKeys has the taint keys that wildcards can match. It leaves out Kubernetes' lifecycle taints, which are always known.
+	KnownKeys []string `json:"knownKeys"`
+	// Wildcards has each wildcard that is in use.
 	Wildcards []Wildcard `json:"wildcards"`
-	// Dependents are the objects that need the webhook.
+	// Dependents has the policies, namespaces and workloads that need the webhook.
 	Dependents []cluster.Ref `json:"dependents"`
-	// Missed holds the workloads whose pods lack what they would be given now.
-	Missed     []admission.Missed     `json:"missed"`
+	// Missed has the workloads whose pods lack what they would be given now.
+	Missed []admission.Missed `json:"missed"`
+	// Unconfined has the DaemonSets that are outside a policy with confineDaemonSets.
 	Unconfined []admission.Unconfined `json:"unconfinedDaemonSets"`
-	Outside    []Outside              `json:"outside"`
-	Violating  []Violating            `json:"violating"`
-	Blocked    []Blocked              `json:"blocked"`
-	Offer      *Offer                 `json:"relocationOffer,omitempty"`
-	Problems   []string               `json:"problems"`
-	Warnings   []string               `json:"warnings"`
-	NotChecked gap.List               `json:"notChecked"`
+	// Outside has the workloads with pods on nodes that an enforced policy rules out.
+	Outside []Outside `json:"outside"`
+	// Violating has the workloads with pods that a guard does not allow.
+	Violating []Violating `json:"violating"`
+	// Blocked has the workloads whose next pod a guard refuses.
+	Blocked []Blocked `json:"blocked"`
+	// Offer is set if a Relocation could replace pods that missed their policy.
+	Offer *Offer `json:"relocationOffer,omitempty"`
+	// Problems has a sentence for each thing that is wrong.
+	Problems []string `json:"problems"`
+	// Warnings has a sentence for each thing that may need attention.
+	Warnings []string `json:"warnings"`
+	// NotChecked has a sentence for each thing that the answer leaves out.
+	NotChecked gap.List `json:"notChecked"`
 }
 
 // New describes the snapshot's policies and namespaces, and those of its workloads that are given.

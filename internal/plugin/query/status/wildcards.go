@@ -17,18 +17,22 @@ import (
 
 // Wildcard is a pattern, the known keys that it matches, and who uses it.
 type Wildcard struct {
-	Pattern string   `json:"pattern"`
-	Keys    []string `json:"keys"`
-	Users   []User   `json:"users"`
+	// Pattern is the wildcard as it is written.
+	Pattern string `json:"pattern"`
+	// Keys are the known keys that it matches.
+	Keys []string `json:"keys"`
+	// Users has the objects that use it.
+	Users []User `json:"users"`
 }
 
 // User is an object that uses a pattern.
 type User struct {
 	cluster.Ref
-	// Via is "tolerations", "annotation", or the policy that puts the pattern into a DaemonSet.
+	// Via is `tolerations`, `annotation`, or the policy that puts the wildcard into a DaemonSet.
 	Via string `json:"via"`
-	// Stored and Missing are set when a stored template is behind: the keys it holds, and those it lacks.
-	Stored  []string `json:"stored,omitempty"`
+	// Stored has the keys that a stored template holds, if that template is out of date.
+	Stored []string `json:"stored,omitempty"`
+	// Missing has the keys that such a template lacks.
 	Missing []string `json:"missing,omitempty"`
 }
 
