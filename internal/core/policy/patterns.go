@@ -48,7 +48,8 @@ func (d *Decision) expandOwn(expander *wildcard.Expander) {
 		}
 	}
 	// Keys that were added to a running pod are in its list but not in its record.
-	gains := slices.ContainsFunc(marked, func(t corev1.Toleration) bool { return !contains(before.Tolerations, &t) })
+	same := slices.EqualFunc(marked, before.Tolerations, func(a, b corev1.Toleration) bool { return taint.Equal(&a, &b) })
+	gains := !same && slices.ContainsFunc(marked, func(t corev1.Toleration) bool { return !contains(before.Tolerations, &t) })
 	if !gains && wildcard.HasPattern(marked) == wildcard.HasPattern(before.Tolerations) {
 		return
 	}

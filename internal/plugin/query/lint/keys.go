@@ -29,12 +29,15 @@ func keyRules() []Rule {
 }
 
 func nearMiss(p *pass, l *tolerationList) {
+	listed := map[string]bool{}
+	for _, e := range l.entries {
+		listed[e.Key] = true
+	}
 	for _, e := range l.entries {
 		if e.Key == "" || taint.IsPattern(e.Key) || p.catalogue.Has(e.Key) || successor(e.Key) != "" {
 			continue
 		}
-		near := p.nearKey(e.Key)
-		if near != "" && !slices.ContainsFunc(l.entries, func(other entry) bool { return other.Key == near }) {
+		if near := p.nearKey(e.Key); near != "" && !listed[near] {
 			p.report(l.subject, e.field+".key", "no known taint has the key %s; did you mean %s?", e.Key, near)
 		}
 	}
@@ -73,12 +76,19 @@ func areSiblings(a, b string) bool {
 }
 
 func mismatched(p *pass, l *tolerationList) {
+	tolerated := func(t corev1.Taint) bool {
+		return slices.ContainsFunc(l.entries, func(e entry) bool { return p.Settings.Tolerates(&e.Toleration, &t) })
+	}
+	matchedKeys := map[string]bool{}
 	for _, e := range l.entries {
 		taints := p.nodes.byKey[e.Key]
-		matched := func(t corev1.Taint) bool {
-			return slices.ContainsFunc(l.entries, func(other entry) bool { return p.Settings.Tolerates(&other.Toleration, &t) })
+		if len(taints) == 0 || isTransient(e.Key) {
+			continue
 		}
-		if len(taints) == 0 || isTransient(e.Key) || slices.ContainsFunc(taints, matched) {
+		if _, asked := matchedKeys[e.Key]; !asked {
+			matchedKeys[e.Key] = slices.ContainsFunc(taints, tolerated)
+		}
+		if matchedKeys[e.Key] {
 			continue
 		}
 		written := map[string]bool{}

@@ -233,10 +233,8 @@ func (p *pass) entriesAt(field string) []string {
 	if p.list == nil {
 		return nil
 	}
-	for _, e := range p.list.entries {
-		if strings.HasPrefix(field, e.field) && listIndex.MatchString(e.field) {
-			return []string{e.String()}
-		}
+	if e := p.list.entryAt(field[:strings.LastIndexByte(field, ']')+1]); e != nil && listIndex.MatchString(e.field) {
+		return []string{e.String()}
 	}
 	return nil
 }

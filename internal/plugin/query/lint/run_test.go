@@ -2,6 +2,7 @@ package lint
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/core/admission"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/coretest"
 	"tollgate.dev/tollgate/internal/core/taint"
@@ -218,5 +220,25 @@ func TestCorrection(t *testing.T) {
 		if got := correction(coretest.YAML[corev1.Toleration](written), taint.Rules{}); got != want {
 			t.Errorf("correction(%s) = %s, want %s", written, got, want)
 		}
+	}
+}
+
+func TestALongListOfTolerationsIsJudgedInPartAndSaysSo(t *testing.T) {
+	d := deployment("web", "a:NoSchedule a:NoSchedule", "")
+	pod := &d.Spec.Template.Spec
+	for len(pod.Tolerations) < admission.MaxTolerations {
+		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: "b", Value: strconv.Itoa(len(pod.Tolerations))})
+	}
+	result := lintOf(objects{d})
+	checkFindings(t, result, []found{{"redundant-toleration", "web", podSpec + ".tolerations[1]"}})
+	if result.Incomplete() {
+		t.Errorf("at the limit, not judged: %v", result.Unchecked)
+	}
+
+	pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Operator: corev1.TolerationOpExists})
+	result = lintOf(objects{d})
+	checkFindings(t, result, []found{{"catch-all-toleration", "web", podSpec + ".tolerations[2048]"}})
+	if len(result.Unchecked) != 2 {
+		t.Errorf("over the limit, not judged: %v, want one for each rule that compares entries", result.Unchecked)
 	}
 }

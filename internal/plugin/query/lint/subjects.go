@@ -105,6 +105,18 @@ type tolerationList struct {
 	// pod is nil for the list of a namespace or a policy.
 	pod              *cluster.Template
 	letsDaemonSetsIn bool
+	byField          map[string]*entry
+}
+
+// entryAt returns the first entry with that field, or nil.
+func (l *tolerationList) entryAt(field string) *entry {
+	if l.byField == nil {
+		l.byField = map[string]*entry{}
+		for i := range slices.Backward(l.entries) {
+			l.byField[l.entries[i].field] = &l.entries[i]
+		}
+	}
+	return l.byField[field]
 }
 
 type entry struct {

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"tollgate.dev/tollgate/internal/core/admission"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/taint"
 	"tollgate.dev/tollgate/internal/core/wildcard"
@@ -46,7 +47,19 @@ func (l *tolerationList) overruledBy(i int) *entry {
 	return &l.entries[first]
 }
 
+// mayCompare reports whether a list is short enough to compare each entry with every other, and says so if it is not.
+func (p *pass) mayCompare(l *tolerationList) bool {
+	if len(l.entries) > admission.MaxTolerations {
+		p.unchecked(l.subject, fmt.Sprintf("the rule %s takes at most %d tolerations in a list; shorten it, as with a wildcard key",
+			p.rule.Name, admission.MaxTolerations))
+	}
+	return len(l.entries) <= admission.MaxTolerations
+}
+
 func shadowed(p *pass, l *tolerationList) {
+	if !p.mayCompare(l) {
+		return
+	}
 	for i := range l.entries {
 		if first := l.overruledBy(i); first != nil {
 			e := &l.entries[i]
@@ -65,6 +78,9 @@ func formatStay(t *corev1.Toleration) string {
 }
 
 func redundant(p *pass, l *tolerationList) {
+	if !p.mayCompare(l) {
+		return
+	}
 	for i := range l.entries {
 		if other := l.repeatedBy(i); other != nil && l.overruledBy(i) == nil {
 			p.report(l.subject, l.entries[i].field, "%s adds nothing to %s; remove it", &l.entries[i], other)
