@@ -49,10 +49,11 @@ lint:
 	go -C hack/dist vet ./...
 	linter=$$(hack/binaries.sh golangci-lint); "$$linter" run; cd hack/dist; "$$linter" run
 
-# Deep copies, the chart's CRDs, and deploy/install.yaml and relocation.yaml from the chart.
+# Deep copies, the chart's CRDs, and deploy/install.yaml and relocation.yaml from the chart; then the manual's reference.
 generate:
 	generator=$$(hack/binaries.sh controller-gen); helm=$$(hack/binaries.sh helm); \
 	"$$generator" object crd paths=./api/... output:crd:stdout | go run ./hack/generate -helm "$$helm"
+	go run ./hack/reference
 
 # A real control plane on loopback. `go run` would not pass SIGTERM on.
 sandbox:

@@ -71,12 +71,13 @@ spec:
             description: NodeGateSpec says which nodes wait, and for what.
             properties:
               dryRun:
-                description: dryRun reports in the status what the gate would do,
-                  and changes nothing.
+                description: |-
+                  dryRun makes the gate only report in its status what it would do. Turning it on takes the gate's taint off its nodes, and
+                  nothing then removes a taint that a pool adds.
                 type: boolean
               expectedDuration:
                 description: expectedDuration is how long preparing a node usually
-                  takes.
+                  takes. `lint` compares it with the autoscaler's timers.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
@@ -85,28 +86,28 @@ spec:
                   rule: duration(self) > duration('0s')
               holdAutoscaler:
                 description: |-
-                  holdAutoscaler keeps cluster-autoscaler from deleting a held node, and from buying another for the
-                  pods that it will take, until the timeout.
+                  holdAutoscaler keeps cluster-autoscaler from deleting a node that has the taint, and from buying another node for the pods that
+                  will run there. It lasts until the timeout.
                 type: boolean
               maxRetainted:
                 anyOf:
                 - type: integer
                 - type: string
                 description: |-
-                  maxRetainted is how many running nodes a Continuous gate may have tainted at once: a number, or a
-                  percentage of the matching nodes, rounded down but at least 1. The default is 20%.
+                  maxRetainted is how many running nodes a Continuous gate may have tainted at once. It is a number, or a percentage of the
+                  matching nodes, which is rounded down but is at least 1. The default is 20%.
                 x-kubernetes-int-or-string: true
               mode:
                 default: Startup
-                description: mode is Startup, which gates each node once, or Continuous,
-                  which taints it again when a check fails.
+                description: mode says how often a node is gated. Startup gates each
+                  node once. Continuous taints it again when a check fails.
                 enum:
                 - Startup
                 - Continuous
                 type: string
               nodeSelector:
-                description: nodeSelector picks nodes by their labels. Omitted, it
-                  matches all of them.
+                description: nodeSelector picks nodes by their labels. Without it,
+                  the gate matches every node.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -201,39 +202,42 @@ spec:
                 x-kubernetes-map-type: atomic
               onTimeout:
                 default: Hold
-                description: onTimeout is Hold, which keeps the taint and alerts,
-                  or Release.
+                description: onTimeout says what happens to a stuck node. Hold keeps
+                  the taint and raises an alert. Release takes the taint off.
                 enum:
                 - Hold
                 - Release
                 type: string
               retaintAfter:
                 description: |-
-                  retaintAfter is how long a check must fail without a break before a running node is tainted. The
-                  default is 30s if the taint's effect is NoExecute, and else 0s.
+                  retaintAfter is how long a check must fail without a break before a running node is tainted. The default is 30s if the taint's
+                  effect is NoExecute, and otherwise 0s.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
               settle:
-                description: settle is how long the checks must hold without a break.
+                description: settle is how long the checks must pass without a break.
+                  The default is 0s.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
               taint:
                 description: |-
-                  taint is what keeps pods off. The default is
-                  startup-taint.cluster-autoscaler.kubernetes.io/<name>:NoSchedule. It cannot change.
+                  taint is the taint that keeps pods off. It cannot be changed later. The default is
+                  `startup-taint.cluster-autoscaler.kubernetes.io/<name>:NoSchedule`, which cluster-autoscaler knows with no flag.
                 properties:
                   effect:
                     default: NoSchedule
-                    description: effect is NoSchedule unless given. NoExecute evicts
-                      the pods that already run on a node.
+                    description: effect is the taint's effect. NoExecute evicts the
+                      pods that already run on a node.
                     enum:
                     - NoSchedule
                     - PreferNoSchedule
                     - NoExecute
                     type: string
                   key:
+                    description: key is the taint's key. A node's taint with this
+                      key and effect belongs to the gate, whatever its value.
                     maxLength: 317
                     type: string
                     x-kubernetes-validations:
@@ -247,6 +251,7 @@ spec:
                       rule: self.contains('*') || self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                         && self.indexOf('/') <= 253
                   value:
+                    description: value is the taint's value.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -262,8 +267,9 @@ spec:
                     choose a key of your own
                   rule: '!self.key.startsWith(''node.kubernetes.io/'')'
               timeout:
-                description: timeout is when a held node counts as stuck. The default
-                  is twice expectedDuration, or else 15m.
+                description: |-
+                  timeout is how long a node may keep the taint before it counts as stuck. The default is twice expectedDuration, or 15m without
+                  that.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
@@ -271,13 +277,14 @@ spec:
                 - message: must be above zero
                   rule: duration(self) > duration('0s')
               waitFor:
-                description: waitFor lists the checks, all of which must hold.
+                description: waitFor lists the checks, all of which must pass. Each
+                  has exactly one of daemonSet, `condition`, `allocatable` and `label`.
                 items:
                   description: GateCheck is one thing to wait for. It has exactly
                     one of its fields.
                   properties:
                     allocatable:
-                      description: allocatable holds while the node offers enough
+                      description: allocatable passes while the node offers enough
                         of a resource.
                       properties:
                         atLeast:
@@ -287,11 +294,11 @@ spec:
                           anyOf:
                           - type: integer
                           - type: string
-                          description: atLeast is 1 unless given.
+                          description: atLeast is how much of it the node must offer.
+                            The default is 1.
                           x-kubernetes-int-or-string: true
                         name:
-                          description: ResourceName is the name identifying various
-                            resources in a ResourceList.
+                          description: name is the resource's name, such as `nvidia.com/gpu`.
                           type: string
                           x-kubernetes-validations:
                           - message: must not be empty
@@ -300,16 +307,18 @@ spec:
                       - name
                       type: object
                     condition:
-                      description: condition holds while the node has the condition.
+                      description: condition passes while the node has the condition.
                       properties:
                         status:
                           default: "True"
+                          description: status is the status that it must have.
                           enum:
                           - "True"
                           - "False"
                           - Unknown
                           type: string
                         type:
+                          description: type is the condition's type.
                           type: string
                           x-kubernetes-validations:
                           - message: must not be empty
@@ -318,14 +327,18 @@ spec:
                       - type
                       type: object
                     daemonSet:
-                      description: daemonSet holds while that DaemonSet's pod on the
-                        node is Ready. The gate gives it the toleration.
+                      description: |-
+                        daemonSet passes while that DaemonSet's pod on the node is Ready. The gate gives the DaemonSet its toleration. A pod that was
+                        Ready on an earlier node of the same name counts once this node has been Ready for 30s, which gives the kubelet time to say
+                        otherwise.
                       properties:
                         name:
+                          description: name is the DaemonSet's name.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                         namespace:
+                          description: namespace is the DaemonSet's namespace.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -334,9 +347,10 @@ spec:
                       - namespace
                       type: object
                     label:
-                      description: label holds while the node has the label.
+                      description: label passes while the node has the label.
                       properties:
                         key:
+                          description: key is the label's key.
                           maxLength: 317
                           type: string
                           x-kubernetes-validations:
@@ -350,8 +364,8 @@ spec:
                             rule: self.contains('*') || self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                               && self.indexOf('/') <= 253
                         value:
-                          description: value is what the label must be. Omitted, any
-                            value does.
+                          description: value is the value that the label must have.
+                            Without it, any value passes.
                           maxLength: 63
                           type: string
                           x-kubernetes-validations:
@@ -392,8 +406,8 @@ spec:
             properties:
               conditions:
                 description: |-
-                  conditions holds Ready, which is false while something keeps the gate from working, and Stalled,
-                  which is true while a node is stuck.
+                  conditions has Ready and Stalled. Ready is false while something keeps the gate from working. Stalled is true while a node is
+                  stuck.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -453,7 +467,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               held:
-                description: held counts those that carry the taint.
+                description: held counts the matching nodes that have the taint. In
+                  a dry run, this and the fields below say what the gate would do.
                 format: int32
                 type: integer
               keptOff:
@@ -475,7 +490,8 @@ spec:
                 format: int32
                 type: integer
               retainted:
-                description: retainted counts the held nodes that had been running.
+                description: retainted counts the held nodes that were released once
+                  and tainted again.
                 format: int32
                 type: integer
               sample:
@@ -485,13 +501,15 @@ spec:
                   description: HeldNode is a node that a gate holds.
                   properties:
                     name:
+                      description: name is the node's name.
                       type: string
                     since:
+                      description: since is when the gate began to hold it.
                       format: date-time
                       type: string
                     waitingFor:
                       description: waitingFor lists the checks that fail. It is empty
-                        while the node settles.
+                        while the node waits for `settle` to pass.
                       items:
                         type: string
                       type: array
@@ -504,8 +522,8 @@ spec:
                 x-kubernetes-list-type: atomic
               spared:
                 description: |-
-                  spared counts the running nodes that fail a check, but are not tainted: the failure has not lasted
-                  for retaintAfter or is not the node's own, maxRetainted is reached, or a DaemonSet is missing or shut out.
+                  spared counts the running nodes that fail a check and are not tainted. Either the failure has not lasted for retaintAfter or is
+                  not the node's own, or maxRetainted is reached, or a DaemonSet is missing or lacks the toleration.
                 format: int32
                 type: integer
               stuck:
@@ -573,9 +591,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          PlacementPolicy gives matching pods tolerations, a node selector and node affinity as they are
-          created.
+        description: PlacementPolicy gives matching pods tolerations, a node selector
+          and node affinity as they are created.
         properties:
           apiVersion:
             description: |-
@@ -600,8 +617,8 @@ spec:
             properties:
               confineDaemonSets:
                 description: |-
-                  confineDaemonSets, with enforce, puts the node selector and node affinity into the template of a matching
-                  DaemonSet when that is created or changed. Turning it on deletes no pod.
+                  confineDaemonSets puts the node selector and node affinity into the template of a matching DaemonSet, the next time that is
+                  created or changed. So turning it on deletes no pod. It needs `enforce`.
                 type: boolean
               daemonSets:
                 description: |-
@@ -615,17 +632,17 @@ spec:
               enforce:
                 default: false
                 description: |-
-                  enforce makes the policy win over annotations and the pod's own spec, with a warning, and
-                  apply in spite of the tollgate.dev/ignore label.
+                  enforce makes the policy win over annotations and the pod's own spec, with an admission warning. The policy then also applies in
+                  spite of the label tollgate.dev/ignore.
                 type: boolean
               failClosed:
                 description: |-
-                  failClosed, with enforce, has the API server refuse a matching pod that lacks the node selector or the
-                  required node affinity. That holds while Tollgate is down, and no other pod is affected.
+                  failClosed makes the API server refuse a matching pod that lacks the node selector or the required node affinity, even while
+                  Tollgate is down. No other pod is affected. It needs `enforce`.
                 type: boolean
               import:
-                description: import makes matching pods get placement that is written
-                  in other projects' formats.
+                description: import also gives matching pods the placement that is
+                  written in other projects' formats.
                 items:
                   description: Import is another project's way of writing placement.
                   enum:
@@ -641,8 +658,8 @@ spec:
                   kube-public and kube-node-lease.
                 type: boolean
               namespaceSelector:
-                description: namespaceSelector picks namespaces by their labels. Omitted,
-                  it matches all of them.
+                description: namespaceSelector picks namespaces by their labels. Without
+                  it, the policy matches in every namespace.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -736,8 +753,9 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               nodeAffinity:
-                description: 'nodeAffinity narrows the pod''s: required terms are
-                  ANDed in, preferred terms are appended.'
+                description: |-
+                  nodeAffinity narrows the pod's node affinity. The pod must meet the required terms as well as its own, and the preferred terms
+                  are appended. There may be 16 terms of each sort.
                 properties:
                   preferredDuringSchedulingIgnoredDuringExecution:
                     description: |-
@@ -1064,8 +1082,8 @@ spec:
                   - message: a label's value must be empty or at most 63 letters,
                       digits, '-', '_' or '.', with a letter or digit at each end
                     rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
-                description: nodeSelector is merged into the pod's. For each key the
-                  stronger source wins.
+                description: nodeSelector is merged into the pod's node selector.
+                  For each key, the stronger source wins.
                 maxProperties: 64
                 type: object
                 x-kubernetes-validations:
@@ -1081,8 +1099,8 @@ spec:
                   rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                     && key.indexOf('/') <= 253)
               podSelector:
-                description: podSelector picks pods by their labels. Omitted, it matches
-                  all of them.
+                description: podSelector picks pods by their labels. Without it, the
+                  policy matches every pod.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -1177,15 +1195,15 @@ spec:
                 x-kubernetes-map-type: atomic
               priority:
                 default: 0
-                description: |-
-                  priority decides between policies that disagree. The higher wins; at equal priority, the
-                  name that sorts last.
+                description: priority decides between policies that disagree. The
+                  higher one wins. At equal priority, the name that sorts last wins.
                 format: int32
                 type: integer
               tolerations:
                 description: |-
-                  tolerations are added to the pod's own, except those that it already covers. A key may hold *,
-                  which matches any run of characters other than /.
+                  tolerations are added to the pod's own, except for those that the pod already covers. A key may have the wildcard *, which
+                  matches any run of characters other than /. With the operator Gt or Lt, the policy is stored, but is applied only if the
+                  controller runs with --comparison-operators.
                 items:
                   description: |-
                     The pod this Toleration is attached to tolerates any taint that matches
@@ -1294,7 +1312,7 @@ spec:
               and how far it reaches.
             properties:
               conditions:
-                description: conditions holds Ready, which is true once the webhook
+                description: conditions has Ready, which is true once the webhook
                   applies this generation of the policy.
                 items:
                   description: Condition contains details for one aspect of the current
@@ -1356,8 +1374,8 @@ spec:
                 x-kubernetes-list-type: map
               inForceSince:
                 description: |-
-                  inForceSince is when this generation of the spec began to be applied. A pod that is no newer cannot have been missed by
-                  the webhook. It is absent for a dry run and for an invalid policy.
+                  inForceSince is when this generation of the spec began to be applied. The webhook cannot have missed a pod that is older. It is
+                  absent for a dry run and for an invalid policy.
                 format: date-time
                 type: string
               matchedPods:
@@ -1366,8 +1384,8 @@ spec:
                 format: int32
                 type: integer
               outdatedPods:
-                description: outdatedPods counts those of them that run without something
-                  that it gives.
+                description: outdatedPods counts the matched pods that run without
+                  something that the policy gives.
                 format: int32
                 type: integer
             type: object
@@ -1428,8 +1446,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          Relocation moves each running pod whose next pod could not use its node, and starts the new pod first
-          wherever that is possible. It sets no taint itself, and stands until it is deleted.
+          Relocation moves running pods off nodes that their replacements could not use, and starts the new pod first wherever that is
+          possible. It sets no taint itself, and stays in force until it is deleted.
         properties:
           apiVersion:
             description: |-
@@ -1453,9 +1471,8 @@ spec:
               at what cost.
             properties:
               allow:
-                description: |-
-                  allow lists the costs that a move may have. Downtime stops a workload's last Ready pod before the next
-                  one starts, LocalData loses what is in emptyDir volumes, and Jobs evicts their pods instead of waiting.
+                description: 'allow lists the costs that you accept for a move: Downtime,
+                  LocalData or Jobs.'
                 items:
                   description: RelocationCost is a harm that a move does only if it
                     is allowed.
@@ -1475,8 +1492,8 @@ spec:
                 minimum: 1
                 type: integer
               namespaceSelector:
-                description: namespaceSelector picks namespaces by their labels. Omitted,
-                  it matches all of them.
+                description: namespaceSelector picks namespaces by their labels. Without
+                  it, every namespace matches.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -1571,7 +1588,7 @@ spec:
                 x-kubernetes-map-type: atomic
               nodeSelector:
                 description: nodeSelector picks the nodes that pods may be moved off.
-                  Omitted, it matches all of them.
+                  Without it, every node matches.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -1665,11 +1682,12 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               paused:
-                description: paused starts no further move. Those in flight are finished.
+                description: paused keeps further moves from starting. Those in flight
+                  are finished.
                 type: boolean
               podSelector:
-                description: podSelector picks pods by their labels. Omitted, it matches
-                  all of them.
+                description: podSelector picks pods by their labels. Without it, every
+                  pod matches.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -1765,8 +1783,8 @@ spec:
               readyTimeout:
                 default: 10m
                 description: |-
-                  readyTimeout is how long a new pod may take to become available. After that the move is undone, and
-                  the workload is left alone for a while.
+                  readyTimeout is how long a new pod may take to become available. After that, the move is undone and the workload is left alone
+                  for a while. For a StatefulSet, the time includes the old pod's grace period.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
@@ -1774,24 +1792,25 @@ spec:
                 - message: must be above zero
                   rule: duration(self) > duration('0s')
               when:
-                description: when names the causes for a move. Nothing else moves
-                  a pod.
+                description: when names the causes for a move. It needs a taint or
+                  placementChanged. Nothing else moves a pod.
                 properties:
                   placementChanged:
-                    description: |-
-                      placementChanged moves a pod when the node selector or node affinity that Tollgate would give its next
-                      pod rules out its node.
+                    description: placementChanged moves a pod if the node selector
+                      or node affinity that Tollgate would give its replacement rules
+                      out its node.
                     type: boolean
                   taints:
                     description: |-
-                      taints moves a pod off a node that has one of these, unless its next pod would tolerate that.
-                      The key node.kubernetes.io/unschedulable is the cordon.
+                      taints moves a pod off a node that has one of these taints, unless its replacement would tolerate that. The key
+                      node.kubernetes.io/unschedulable is the cordon. The effect may not be PreferNoSchedule, which would let the replacement come
+                      back.
                     items:
                       description: GuardedTaint describes taints.
                       properties:
                         effect:
-                          description: effect, if given, narrows this to taints with
-                            that effect.
+                          description: effect narrows the entry to taints with this
+                            effect. Without it, any effect matches.
                           enum:
                           - ""
                           - NoSchedule
@@ -1799,8 +1818,8 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: key may hold *, which matches any run of characters
-                            other than /.
+                          description: key is the taint's key. It may have the wildcard
+                            *, which matches any run of characters other than /.
                           maxLength: 317
                           type: string
                           x-kubernetes-validations:
@@ -1813,8 +1832,8 @@ spec:
                             rule: self.matches('^([a-z0-9*]([-a-z0-9*]*[a-z0-9*])?([.][a-z0-9*]([-a-z0-9*]*[a-z0-9*])?)*/)?[A-Za-z0-9*]([-A-Za-z0-9_.*]{0,61}[A-Za-z0-9*])?$')
                               && self.indexOf('/') <= 253
                         value:
-                          description: value, if given, narrows this to taints with
-                            that value.
+                          description: value narrows the entry to taints with this
+                            value. Without it, any value matches.
                           maxLength: 63
                           type: string
                           x-kubernetes-validations:
@@ -1846,8 +1865,8 @@ spec:
             properties:
               conditions:
                 description: |-
-                  conditions holds Ready, which is true while pods may be moved; Settled, which is true while none remains;
-                  and Stalled, which is true while some pod stays until somebody acts.
+                  conditions has Ready, Settled and Stalled. Ready is true while pods may be moved. Settled is true while no pod remains. Stalled
+                  is true while some pod stays until somebody acts.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1922,7 +1941,7 @@ spec:
                   properties:
                     before:
                       description: before describes the workload's pods as the move
-                        began.
+                        began, so that the replacement can be told from them.
                       properties:
                         newest:
                           description: newest is when the youngest of them was created.
@@ -1949,29 +1968,32 @@ spec:
                       - newest
                       type: object
                     method:
-                      description: method is StartFirst or EvictFirst.
+                      description: method is the order in which the pod is replaced,
+                        StartFirst or EvictFirst.
                       type: string
                     name:
+                      description: name is the pod's name.
                       type: string
                     namespace:
+                      description: namespace is the pod's namespace.
                       type: string
                     node:
-                      description: node is the one that the pod leaves.
+                      description: node is the node that the pod leaves.
                       type: string
                     owner:
-                      description: owner makes the replacement.
+                      description: owner is the controller that makes the replacement.
                       properties:
                         apiVersion:
+                          description: apiVersion is its API version.
                           type: string
                         kind:
+                          description: kind is its kind.
                           type: string
                         name:
+                          description: name is its name.
                           type: string
                         uid:
-                          description: |-
-                            UID is a type that holds unique ID values, including UUIDs.  Because we
-                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                            intent and helps make sure that UIDs and names do not get conflated.
+                          description: uid is its UID.
                           type: string
                       required:
                       - apiVersion
@@ -1980,29 +2002,27 @@ spec:
                       - uid
                       type: object
                     since:
+                      description: since is when the move began.
                       format: date-time
                       type: string
                     uid:
-                      description: |-
-                        UID is a type that holds unique ID values, including UUIDs.  Because we
-                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                        intent and helps make sure that UIDs and names do not get conflated.
+                      description: uid is the pod's UID.
                       type: string
                     workload:
-                      description: workload is the Deployment of an owner that has
-                        one, and otherwise the owner.
+                      description: workload is the owner's Deployment if it has one,
+                        and otherwise the owner.
                       properties:
                         apiVersion:
+                          description: apiVersion is its API version.
                           type: string
                         kind:
+                          description: kind is its kind.
                           type: string
                         name:
+                          description: name is its name.
                           type: string
                         uid:
-                          description: |-
-                            UID is a type that holds unique ID values, including UUIDs.  Because we
-                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                            intent and helps make sure that UIDs and names do not get conflated.
+                          description: uid is its UID.
                           type: string
                       required:
                       - apiVersion
@@ -2026,8 +2046,8 @@ spec:
                 x-kubernetes-list-type: atomic
               remaining:
                 description: |-
-                  remaining counts the pods that have yet to leave, with those in flight and those that are stuck.
-                  Pods of DaemonSets and static pods go with their node, and do not count.
+                  remaining counts the pods that have yet to leave, including those that are in flight, Terminating or stuck. Pods of DaemonSets
+                  and static pods go with their node, and do not count.
                 format: int32
                 type: integer
               stuck:
@@ -2044,10 +2064,13 @@ spec:
                       description: message says why the pod stays.
                       type: string
                     name:
+                      description: name is the pod's name.
                       type: string
                     namespace:
+                      description: namespace is the pod's namespace.
                       type: string
                     node:
+                      description: node is the node that it should leave.
                       type: string
                     type:
                       description: type is the kind of reason, such as NoPlace, Downtime
@@ -2119,8 +2142,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          TaintGuard says who may tolerate some taints. It is compiled into a ValidatingAdmissionPolicy, and so
-          holds while Tollgate is down.
+          TaintGuard says who may tolerate some taints. The controller turns it into a ValidatingAdmissionPolicy, so it stays in force
+          while Tollgate is down.
         properties:
           apiVersion:
             description: |-
@@ -2145,22 +2168,24 @@ spec:
             properties:
               action:
                 default: Warn
-                description: 'action is what happens to any other pod that does: Warn,
-                  Audit or Deny.'
+                description: |-
+                  action is what happens to any other pod that tolerates them. Warn warns the client, Audit annotates the audit event, and Deny
+                  refuses the pod.
                 enum:
                 - Warn
                 - Audit
                 - Deny
                 type: string
               allow:
-                description: allow lists who may tolerate them; matching any entry
-                  is enough. Omitted, nobody may.
+                description: allow lists who may tolerate them. A pod must match one
+                  of the entries. Without any, no pod is allowed.
                 items:
                   description: GuardAllowance picks pods that may tolerate the taints.
                   properties:
                     namespaceSelector:
-                      description: namespaceSelector is required, because tenants
-                        choose their own pods' labels.
+                      description: |-
+                        namespaceSelector picks namespaces by their labels, and `{}` picks all of them. It is required because tenants choose their own
+                        pods' labels.
                       properties:
                         matchExpressions:
                           description: matchExpressions is a list of label selector
@@ -2255,8 +2280,8 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     podSelector:
-                      description: podSelector narrows the entry. Omitted, it matches
-                        all pods.
+                      description: podSelector narrows the entry to some pods. Without
+                        it, every pod matches.
                       properties:
                         matchExpressions:
                           description: matchExpressions is a list of label selector
@@ -2362,8 +2387,8 @@ spec:
                   description: GuardedTaint describes taints.
                   properties:
                     effect:
-                      description: effect, if given, narrows this to taints with that
-                        effect.
+                      description: effect narrows the entry to taints with this effect.
+                        Without it, any effect matches.
                       enum:
                       - ""
                       - NoSchedule
@@ -2371,8 +2396,8 @@ spec:
                       - NoExecute
                       type: string
                     key:
-                      description: key may hold *, which matches any run of characters
-                        other than /.
+                      description: key is the taint's key. It may have the wildcard
+                        *, which matches any run of characters other than /.
                       maxLength: 317
                       type: string
                       x-kubernetes-validations:
@@ -2385,8 +2410,8 @@ spec:
                         rule: self.matches('^([a-z0-9*]([-a-z0-9*]*[a-z0-9*])?([.][a-z0-9*]([-a-z0-9*]*[a-z0-9*])?)*/)?[A-Za-z0-9*]([-A-Za-z0-9_.*]{0,61}[A-Za-z0-9*])?$')
                           && self.indexOf('/') <= 253
                     value:
-                      description: value, if given, narrows this to taints with that
-                        value.
+                      description: value narrows the entry to taints with this value.
+                        Without it, any value matches.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -2408,8 +2433,9 @@ spec:
               it would stop.
             properties:
               conditions:
-                description: conditions holds Ready, which is true once this generation's
-                  admission policy and binding are stored.
+                description: |-
+                  conditions has Ready, which turns true 1.5s after this generation's admission policy and binding are stored. An API server looks
+                  for them once a second, and a busy one can take longer.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -2469,20 +2495,21 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               stoppedDaemonSetCount:
-                description: stoppedDaemonSetCount counts them all.
+                description: stoppedDaemonSetCount counts all such DaemonSets.
                 format: int32
                 type: integer
               stoppedDaemonSets:
                 description: |-
-                  stoppedDaemonSets lists, as namespace/name, up to 20 DaemonSets whose new pods the action Deny
-                  refuses or keeps off the guarded nodes, or would. A CNI among them strands new nodes.
+                  stoppedDaemonSets lists, as namespace/name, up to 20 DaemonSets that Deny stops, or would stop. Either it refuses their new
+                  pods, or it withholds a toleration that Tollgate would give them. A CNI among them leaves new nodes unusable.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
               violatingPods:
-                description: violatingPods counts the Pending and running pods that
-                  the action Deny would refuse. It is absent until they are counted.
+                description: |-
+                  violatingPods counts the Pending and running pods that Deny would refuse, for a toleration or for nodeName. It is absent until
+                  they are counted.
                 format: int32
                 type: integer
             type: object

@@ -51,48 +51,48 @@ func (g *NodeGate) NodeTaint() corev1.Taint {
 // +kubebuilder:validation:XValidation:rule="has(self.taint) == has(oldSelf.taint) && (!has(self.taint) || self.taint == oldSelf.taint)",message="taint cannot change, since nodes carry it; create a new gate and then delete this one",fieldPath=".taint"
 // +kubebuilder:validation:XValidation:rule="!has(self.maxRetainted) || (type(self.maxRetainted) == string ? self.maxRetainted.matches('^(100|[1-9][0-9]?)%$') : self.maxRetainted >= 1 && self.maxRetainted <= 2147483647)",message="maxRetainted must be a number from 1 to 2147483647, or from 1% to 100%",fieldPath=".maxRetainted"
 type NodeGateSpec struct {
-	// nodeSelector picks nodes by their labels. Omitted, it matches all of them.
+	// nodeSelector picks nodes by their labels. Without it, the gate matches every node.
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
 
-	// taint is what keeps pods off. The default is
-	// startup-taint.cluster-autoscaler.kubernetes.io/<name>:NoSchedule. It cannot change.
+	// taint is the taint that keeps pods off. It cannot be changed later. The default is
+	// `startup-taint.cluster-autoscaler.kubernetes.io/<name>:NoSchedule`, which cluster-autoscaler knows with no flag.
 	// +optional
 	Taint *GateTaint `json:"taint,omitempty"`
 
-	// waitFor lists the checks, all of which must hold.
+	// waitFor lists the checks, all of which must pass. Each has exactly one of daemonSet, `condition`, `allocatable` and `label`.
 	// +required
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
 	WaitFor []GateCheck `json:"waitFor"`
 
-	// settle is how long the checks must hold without a break.
+	// settle is how long the checks must pass without a break. The default is 0s.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$`
 	Settle *metav1.Duration `json:"settle,omitempty"`
 
-	// mode is Startup, which gates each node once, or Continuous, which taints it again when a check fails.
+	// mode says how often a node is gated. Startup gates each node once. Continuous taints it again when a check fails.
 	// +optional
 	// +kubebuilder:default=Startup
 	Mode GateMode `json:"mode,omitempty"`
 
-	// retaintAfter is how long a check must fail without a break before a running node is tainted. The
-	// default is 30s if the taint's effect is NoExecute, and else 0s.
+	// retaintAfter is how long a check must fail without a break before a running node is tainted. The default is 30s if the taint's
+	// effect is NoExecute, and otherwise 0s.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$`
 	RetaintAfter *metav1.Duration `json:"retaintAfter,omitempty"`
 
-	// maxRetainted is how many running nodes a Continuous gate may have tainted at once: a number, or a
-	// percentage of the matching nodes, rounded down but at least 1. The default is 20%.
+	// maxRetainted is how many running nodes a Continuous gate may have tainted at once. It is a number, or a percentage of the
+	// matching nodes, which is rounded down but is at least 1. The default is 20%.
 	// +optional
 	MaxRetainted *intstr.IntOrString `json:"maxRetainted,omitempty"`
 
-	// expectedDuration is how long preparing a node usually takes.
+	// expectedDuration is how long preparing a node usually takes. `lint` compares it with the autoscaler's timers.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="must be above zero"
 	// +kubebuilder:validation:Type=string
@@ -100,7 +100,8 @@ type NodeGateSpec struct {
 	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$`
 	ExpectedDuration *metav1.Duration `json:"expectedDuration,omitempty"`
 
-	// timeout is when a held node counts as stuck. The default is twice expectedDuration, or else 15m.
+	// timeout is how long a node may keep the taint before it counts as stuck. The default is twice expectedDuration, or 15m without
+	// that.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="duration(self) > duration('0s')",message="must be above zero"
 	// +kubebuilder:validation:Type=string
@@ -108,28 +109,31 @@ type NodeGateSpec struct {
 	// +kubebuilder:validation:Pattern=`^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$`
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 
-	// onTimeout is Hold, which keeps the taint and alerts, or Release.
+	// onTimeout says what happens to a stuck node. Hold keeps the taint and raises an alert. Release takes the taint off.
 	// +optional
 	// +kubebuilder:default=Hold
 	OnTimeout TimeoutAction `json:"onTimeout,omitempty"`
 
-	// holdAutoscaler keeps cluster-autoscaler from deleting a held node, and from buying another for the
-	// pods that it will take, until the timeout.
+	// holdAutoscaler keeps cluster-autoscaler from deleting a node that has the taint, and from buying another node for the pods that
+	// will run there. It lasts until the timeout.
 	// +optional
 	HoldAutoscaler bool `json:"holdAutoscaler,omitempty"`
 
-	// dryRun reports in the status what the gate would do, and changes nothing.
+	// dryRun makes the gate only report in its status what it would do. Turning it on takes the gate's taint off its nodes, and
+	// nothing then removes a taint that a pool adds.
 	// +optional
 	DryRun bool `json:"dryRun,omitempty"`
 }
 
 // GateTaint is the taint of a gate. A node's taint with this key and effect is the gate's, whatever its value.
 type GateTaint struct {
+	// key is the taint's key. A node's taint with this key and effect belongs to the gate, whatever its value.
 	// +required
 	Key string `json:"key"`
+	// value is the taint's value.
 	// +optional
 	Value string `json:"value,omitempty"`
-	// effect is NoSchedule unless given. NoExecute evicts the pods that already run on a node.
+	// effect is the taint's effect. NoExecute evicts the pods that already run on a node.
 	// +optional
 	// +kubebuilder:default=NoSchedule
 	// +kubebuilder:validation:Enum=NoSchedule;PreferNoSchedule;NoExecute
@@ -160,26 +164,30 @@ const (
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.daemonSet), has(self.condition), has(self.allocatable), has(self.label)].exists_one(set, set)",message="a check must have exactly one of daemonSet, condition, allocatable and label"
 type GateCheck struct {
-	// daemonSet holds while that DaemonSet's pod on the node is Ready. The gate gives it the toleration.
+	// daemonSet passes while that DaemonSet's pod on the node is Ready. The gate gives the DaemonSet its toleration. A pod that was
+	// Ready on an earlier node of the same name counts once this node has been Ready for 30s, which gives the kubelet time to say
+	// otherwise.
 	// +optional
 	DaemonSet *DaemonSetCheck `json:"daemonSet,omitempty"`
-	// condition holds while the node has the condition.
+	// condition passes while the node has the condition.
 	// +optional
 	Condition *ConditionCheck `json:"condition,omitempty"`
-	// allocatable holds while the node offers enough of a resource.
+	// allocatable passes while the node offers enough of a resource.
 	// +optional
 	Allocatable *AllocatableCheck `json:"allocatable,omitempty"`
-	// label holds while the node has the label.
+	// label passes while the node has the label.
 	// +optional
 	Label *LabelCheck `json:"label,omitempty"`
 }
 
 // DaemonSetCheck names a DaemonSet.
 type DaemonSetCheck struct {
+	// namespace is the DaemonSet's namespace.
 	// +required
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace"`
+	// name is the DaemonSet's name.
 	// +required
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
@@ -188,10 +196,12 @@ type DaemonSetCheck struct {
 
 // ConditionCheck names a node condition.
 type ConditionCheck struct {
+	// type is the condition's type.
 	// +required
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:XValidation:rule="self != ''",message="must not be empty"
 	Type corev1.NodeConditionType `json:"type"`
+	// status is the status that it must have.
 	// +optional
 	// +kubebuilder:default="True"
 	// +kubebuilder:validation:Enum="True";"False";"Unknown"
@@ -200,11 +210,12 @@ type ConditionCheck struct {
 
 // AllocatableCheck names a resource.
 type AllocatableCheck struct {
+	// name is the resource's name, such as `nvidia.com/gpu`.
 	// +required
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:XValidation:rule="self != ''",message="must not be empty"
 	Name corev1.ResourceName `json:"name"`
-	// atLeast is 1 unless given.
+	// atLeast is how much of it the node must offer. The default is 1.
 	// +optional
 	// ---
 	// The usual pattern lets through exponents, such as 1e1.5, with which no client can list the gates.
@@ -215,17 +226,18 @@ type AllocatableCheck struct {
 
 // LabelCheck names a label.
 type LabelCheck struct {
+	// key is the label's key.
 	// +required
 	Key string `json:"key"`
-	// value is what the label must be. Omitted, any value does.
+	// value is the value that the label must have. Without it, any value passes.
 	// +optional
 	Value *string `json:"value,omitempty"`
 }
 
 // NodeGateStatus says what a gate is doing. In a dry run it says what the gate would be doing.
 type NodeGateStatus struct {
-	// conditions holds Ready, which is false while something keeps the gate from working, and Stalled,
-	// which is true while a node is stuck.
+	// conditions has Ready and Stalled. Ready is false while something keeps the gate from working. Stalled is true while a node is
+	// stuck.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -234,17 +246,17 @@ type NodeGateStatus struct {
 	// nodes counts the matching nodes.
 	// +optional
 	Nodes int32 `json:"nodes"`
-	// held counts those that carry the taint.
+	// held counts the matching nodes that have the taint. In a dry run, this and the fields below say what the gate would do.
 	// +optional
 	Held int32 `json:"held"`
 	// stuck counts the held nodes that are past the timeout.
 	// +optional
 	Stuck int32 `json:"stuck"`
-	// retainted counts the held nodes that had been running.
+	// retainted counts the held nodes that were released once and tainted again.
 	// +optional
 	Retainted int32 `json:"retainted"`
-	// spared counts the running nodes that fail a check, but are not tainted: the failure has not lasted
-	// for retaintAfter or is not the node's own, maxRetainted is reached, or a DaemonSet is missing or shut out.
+	// spared counts the running nodes that fail a check and are not tainted. Either the failure has not lasted for retaintAfter or is
+	// not the node's own, or maxRetainted is reached, or a DaemonSet is missing or lacks the toleration.
 	// +optional
 	Spared int32 `json:"spared"`
 
@@ -264,9 +276,11 @@ type NodeGateStatus struct {
 
 // HeldNode is a node that a gate holds.
 type HeldNode struct {
-	Name  string      `json:"name"`
+	// name is the node's name.
+	Name string `json:"name"`
+	// since is when the gate began to hold it.
 	Since metav1.Time `json:"since"`
-	// waitingFor lists the checks that fail. It is empty while the node settles.
+	// waitingFor lists the checks that fail. It is empty while the node waits for `settle` to pass.
 	// +optional
 	// +listType=atomic
 	WaitingFor []string `json:"waitingFor,omitempty"`

@@ -5,8 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// PlacementPolicy gives matching pods tolerations, a node selector and node affinity as they are
-// created.
+// PlacementPolicy gives matching pods tolerations, a node selector and node affinity as they are created.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=tollgate
@@ -34,47 +33,48 @@ type PlacementPolicy struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.failClosed) || !self.failClosed || has(self.enforce) && self.enforce",message="failClosed needs enforce: set that too, or remove failClosed",fieldPath=".failClosed"
 // +kubebuilder:validation:XValidation:rule="!has(self.confineDaemonSets) || !self.confineDaemonSets || has(self.enforce) && self.enforce",message="confineDaemonSets needs enforce: set that too, or remove confineDaemonSets",fieldPath=".confineDaemonSets"
 type PlacementPolicySpec struct {
-	// namespaceSelector picks namespaces by their labels. Omitted, it matches all of them.
+	// namespaceSelector picks namespaces by their labels. Without it, the policy matches in every namespace.
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
-	// podSelector picks pods by their labels. Omitted, it matches all of them.
+	// podSelector picks pods by their labels. Without it, the policy matches every pod.
 	// +optional
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 
-	// tolerations are added to the pod's own, except those that it already covers. A key may hold *,
-	// which matches any run of characters other than /.
+	// tolerations are added to the pod's own, except for those that the pod already covers. A key may have the wildcard *, which
+	// matches any run of characters other than /. With the operator Gt or Lt, the policy is stored, but is applied only if the
+	// controller runs with --comparison-operators.
 	// +optional
 	// +listType=atomic
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 
-	// nodeSelector is merged into the pod's. For each key the stronger source wins.
+	// nodeSelector is merged into the pod's node selector. For each key, the stronger source wins.
 	// +optional
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 
-	// nodeAffinity narrows the pod's: required terms are ANDed in, preferred terms are appended.
+	// nodeAffinity narrows the pod's node affinity. The pod must meet the required terms as well as its own, and the preferred terms
+	// are appended. There may be 16 terms of each sort.
 	// +optional
 	NodeAffinity *corev1.NodeAffinity `json:"nodeAffinity,omitempty"`
 
-	// priority decides between policies that disagree. The higher wins; at equal priority, the
-	// name that sorts last.
+	// priority decides between policies that disagree. The higher one wins. At equal priority, the name that sorts last wins.
 	// +optional
 	// +kubebuilder:default=0
 	Priority int32 `json:"priority,omitempty"`
 
-	// enforce makes the policy win over annotations and the pod's own spec, with a warning, and
-	// apply in spite of the tollgate.dev/ignore label.
+	// enforce makes the policy win over annotations and the pod's own spec, with an admission warning. The policy then also applies in
+	// spite of the label tollgate.dev/ignore.
 	// +optional
 	// +kubebuilder:default=false
 	Enforce bool `json:"enforce,omitempty"`
 
-	// failClosed, with enforce, has the API server refuse a matching pod that lacks the node selector or the
-	// required node affinity. That holds while Tollgate is down, and no other pod is affected.
+	// failClosed makes the API server refuse a matching pod that lacks the node selector or the required node affinity, even while
+	// Tollgate is down. No other pod is affected. It needs `enforce`.
 	// +optional
 	FailClosed bool `json:"failClosed,omitempty"`
 
-	// confineDaemonSets, with enforce, puts the node selector and node affinity into the template of a matching
-	// DaemonSet when that is created or changed. Turning it on deletes no pod.
+	// confineDaemonSets puts the node selector and node affinity into the template of a matching DaemonSet, the next time that is
+	// created or changed. So turning it on deletes no pod. It needs `enforce`.
 	// +optional
 	ConfineDaemonSets bool `json:"confineDaemonSets,omitempty"`
 
@@ -91,7 +91,7 @@ type PlacementPolicySpec struct {
 	// +optional
 	IncludeSystemNamespaces bool `json:"includeSystemNamespaces,omitempty"`
 
-	// import makes matching pods get placement that is written in other projects' formats.
+	// import also gives matching pods the placement that is written in other projects' formats.
 	// +optional
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=3
@@ -104,31 +104,31 @@ type Import string
 
 // The imports.
 const (
-	// ImportOpenFaaSProfiles follows a pod's com.openfaas.profile annotation.
+	// ImportOpenFaaSProfiles follows a pod's `com.openfaas.profile` annotation.
 	ImportOpenFaaSProfiles Import = "OpenFaaSProfiles"
-	// ImportDevWorkspaceAnnotations reads the namespace's controller.devfile.io annotations.
+	// ImportDevWorkspaceAnnotations reads the namespace's annotations under `controller.devfile.io`.
 	ImportDevWorkspaceAnnotations Import = "DevWorkspaceAnnotations"
-	// ImportSchedulerAnnotations reads the namespace's scheduler.alpha.kubernetes.io and openshift.io annotations.
+	// ImportSchedulerAnnotations reads the namespace's annotations under `scheduler.alpha.kubernetes.io` and `openshift.io`.
 	ImportSchedulerAnnotations Import = "SchedulerAnnotations"
 )
 
 // PlacementPolicyStatus says whether a policy is in force, and how far it reaches.
 type PlacementPolicyStatus struct {
-	// conditions holds Ready, which is true once the webhook applies this generation of the policy.
+	// conditions has Ready, which is true once the webhook applies this generation of the policy.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// inForceSince is when this generation of the spec began to be applied. A pod that is no newer cannot have been missed by
-	// the webhook. It is absent for a dry run and for an invalid policy.
+	// inForceSince is when this generation of the spec began to be applied. The webhook cannot have missed a pod that is older. It is
+	// absent for a dry run and for an invalid policy.
 	// +optional
 	InForceSince *metav1.Time `json:"inForceSince,omitempty"`
 
 	// matchedPods counts the Pending and running pods that the policy applies to. It is absent until they are counted.
 	// +optional
 	MatchedPods *int32 `json:"matchedPods,omitempty"`
-	// outdatedPods counts those of them that run without something that it gives.
+	// outdatedPods counts the matched pods that run without something that the policy gives.
 	// +optional
 	OutdatedPods *int32 `json:"outdatedPods,omitempty"`
 }

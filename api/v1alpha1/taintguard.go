@@ -5,8 +5,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// TaintGuard says who may tolerate some taints. It is compiled into a ValidatingAdmissionPolicy, and so
-// holds while Tollgate is down.
+// TaintGuard says who may tolerate some taints. The controller turns it into a ValidatingAdmissionPolicy, so it stays in force
+// while Tollgate is down.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,categories=tollgate
@@ -38,13 +38,14 @@ type TaintGuardSpec struct {
 	// +kubebuilder:validation:MaxItems=16
 	Taints []GuardedTaint `json:"taints"`
 
-	// allow lists who may tolerate them; matching any entry is enough. Omitted, nobody may.
+	// allow lists who may tolerate them. A pod must match one of the entries. Without any, no pod is allowed.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=16
 	Allow []GuardAllowance `json:"allow,omitempty"`
 
-	// action is what happens to any other pod that does: Warn, Audit or Deny.
+	// action is what happens to any other pod that tolerates them. Warn warns the client, Audit annotates the audit event, and Deny
+	// refuses the pod.
 	// +optional
 	// +kubebuilder:default=Warn
 	Action GuardAction `json:"action,omitempty"`
@@ -52,13 +53,13 @@ type TaintGuardSpec struct {
 
 // GuardedTaint describes taints.
 type GuardedTaint struct {
-	// key may hold *, which matches any run of characters other than /.
+	// key is the taint's key. It may have the wildcard *, which matches any run of characters other than /.
 	// +required
 	Key string `json:"key"`
-	// value, if given, narrows this to taints with that value.
+	// value narrows the entry to taints with this value. Without it, any value matches.
 	// +optional
 	Value *string `json:"value,omitempty"`
-	// effect, if given, narrows this to taints with that effect.
+	// effect narrows the entry to taints with this effect. Without it, any effect matches.
 	// +optional
 	// +kubebuilder:validation:Enum="";NoSchedule;PreferNoSchedule;NoExecute
 	Effect corev1.TaintEffect `json:"effect,omitempty"`
@@ -66,10 +67,11 @@ type GuardedTaint struct {
 
 // GuardAllowance picks pods that may tolerate the taints.
 type GuardAllowance struct {
-	// namespaceSelector is required, because tenants choose their own pods' labels.
+	// namespaceSelector picks namespaces by their labels, and `{}` picks all of them. It is required because tenants choose their own
+	// pods' labels.
 	// +required
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector"`
-	// podSelector narrows the entry. Omitted, it matches all pods.
+	// podSelector narrows the entry to some pods. Without it, every pod matches.
 	// +optional
 	PodSelector *metav1.LabelSelector `json:"podSelector,omitempty"`
 }
@@ -87,22 +89,24 @@ const (
 
 // TaintGuardStatus says whether a guard is in force, and what it would stop.
 type TaintGuardStatus struct {
-	// conditions holds Ready, which is true once this generation's admission policy and binding are stored.
+	// conditions has Ready, which turns true 1.5s after this generation's admission policy and binding are stored. An API server looks
+	// for them once a second, and a busy one can take longer.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// stoppedDaemonSets lists, as namespace/name, up to 20 DaemonSets whose new pods the action Deny
-	// refuses or keeps off the guarded nodes, or would. A CNI among them strands new nodes.
+	// stoppedDaemonSets lists, as namespace/name, up to 20 DaemonSets that Deny stops, or would stop. Either it refuses their new
+	// pods, or it withholds a toleration that Tollgate would give them. A CNI among them leaves new nodes unusable.
 	// +optional
 	// +listType=atomic
 	StoppedDaemonSets []string `json:"stoppedDaemonSets,omitempty"`
-	// stoppedDaemonSetCount counts them all.
+	// stoppedDaemonSetCount counts all such DaemonSets.
 	// +optional
 	StoppedDaemonSetCount int32 `json:"stoppedDaemonSetCount"`
 
-	// violatingPods counts the Pending and running pods that the action Deny would refuse. It is absent until they are counted.
+	// violatingPods counts the Pending and running pods that Deny would refuse, for a toleration or for nodeName. It is absent until
+	// they are counted.
 	// +optional
 	ViolatingPods *int32 `json:"violatingPods,omitempty"`
 }

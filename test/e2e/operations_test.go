@@ -125,12 +125,8 @@ func rejectACall(t *testing.T) {
 	})
 }
 
-func TestOperationsPageHasEveryFlagAndAlert(t *testing.T) {
+func TestOperationsPageHasEveryAlert(t *testing.T) {
 	page := checkoutText(t, operationsPage)
-	help := runCommand(t, env.controller.Command()[0], "", []string{"--help"}).wantCode(t, 0)
-	if diff := cmp.Diff(captured(`(?m)^ +(?:-\w, )?(--[a-z-]+)`, help), captured("`(--[a-z-]+)`", page)); diff != "" {
-		t.Errorf("flags (-real +documented):\n%s", diff)
-	}
 	alerts := captured(`alert: (\w+)`, checkoutText(t, alertRules))
 	if diff := cmp.Diff(alerts, captured("`(Tollgate\\w+)`", page)); diff != "" || len(alerts) == 0 {
 		t.Errorf("alerts (-real +documented):\n%s", diff)

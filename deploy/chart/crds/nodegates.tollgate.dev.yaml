@@ -71,12 +71,13 @@ spec:
             description: NodeGateSpec says which nodes wait, and for what.
             properties:
               dryRun:
-                description: dryRun reports in the status what the gate would do,
-                  and changes nothing.
+                description: |-
+                  dryRun makes the gate only report in its status what it would do. Turning it on takes the gate's taint off its nodes, and
+                  nothing then removes a taint that a pool adds.
                 type: boolean
               expectedDuration:
                 description: expectedDuration is how long preparing a node usually
-                  takes.
+                  takes. `lint` compares it with the autoscaler's timers.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
@@ -85,28 +86,28 @@ spec:
                   rule: duration(self) > duration('0s')
               holdAutoscaler:
                 description: |-
-                  holdAutoscaler keeps cluster-autoscaler from deleting a held node, and from buying another for the
-                  pods that it will take, until the timeout.
+                  holdAutoscaler keeps cluster-autoscaler from deleting a node that has the taint, and from buying another node for the pods that
+                  will run there. It lasts until the timeout.
                 type: boolean
               maxRetainted:
                 anyOf:
                 - type: integer
                 - type: string
                 description: |-
-                  maxRetainted is how many running nodes a Continuous gate may have tainted at once: a number, or a
-                  percentage of the matching nodes, rounded down but at least 1. The default is 20%.
+                  maxRetainted is how many running nodes a Continuous gate may have tainted at once. It is a number, or a percentage of the
+                  matching nodes, which is rounded down but is at least 1. The default is 20%.
                 x-kubernetes-int-or-string: true
               mode:
                 default: Startup
-                description: mode is Startup, which gates each node once, or Continuous,
-                  which taints it again when a check fails.
+                description: mode says how often a node is gated. Startup gates each
+                  node once. Continuous taints it again when a check fails.
                 enum:
                 - Startup
                 - Continuous
                 type: string
               nodeSelector:
-                description: nodeSelector picks nodes by their labels. Omitted, it
-                  matches all of them.
+                description: nodeSelector picks nodes by their labels. Without it,
+                  the gate matches every node.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -201,39 +202,42 @@ spec:
                 x-kubernetes-map-type: atomic
               onTimeout:
                 default: Hold
-                description: onTimeout is Hold, which keeps the taint and alerts,
-                  or Release.
+                description: onTimeout says what happens to a stuck node. Hold keeps
+                  the taint and raises an alert. Release takes the taint off.
                 enum:
                 - Hold
                 - Release
                 type: string
               retaintAfter:
                 description: |-
-                  retaintAfter is how long a check must fail without a break before a running node is tainted. The
-                  default is 30s if the taint's effect is NoExecute, and else 0s.
+                  retaintAfter is how long a check must fail without a break before a running node is tainted. The default is 30s if the taint's
+                  effect is NoExecute, and otherwise 0s.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
               settle:
-                description: settle is how long the checks must hold without a break.
+                description: settle is how long the checks must pass without a break.
+                  The default is 0s.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
               taint:
                 description: |-
-                  taint is what keeps pods off. The default is
-                  startup-taint.cluster-autoscaler.kubernetes.io/<name>:NoSchedule. It cannot change.
+                  taint is the taint that keeps pods off. It cannot be changed later. The default is
+                  `startup-taint.cluster-autoscaler.kubernetes.io/<name>:NoSchedule`, which cluster-autoscaler knows with no flag.
                 properties:
                   effect:
                     default: NoSchedule
-                    description: effect is NoSchedule unless given. NoExecute evicts
-                      the pods that already run on a node.
+                    description: effect is the taint's effect. NoExecute evicts the
+                      pods that already run on a node.
                     enum:
                     - NoSchedule
                     - PreferNoSchedule
                     - NoExecute
                     type: string
                   key:
+                    description: key is the taint's key. A node's taint with this
+                      key and effect belongs to the gate, whatever its value.
                     maxLength: 317
                     type: string
                     x-kubernetes-validations:
@@ -247,6 +251,7 @@ spec:
                       rule: self.contains('*') || self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                         && self.indexOf('/') <= 253
                   value:
+                    description: value is the taint's value.
                     maxLength: 63
                     type: string
                     x-kubernetes-validations:
@@ -262,8 +267,9 @@ spec:
                     choose a key of your own
                   rule: '!self.key.startsWith(''node.kubernetes.io/'')'
               timeout:
-                description: timeout is when a held node counts as stuck. The default
-                  is twice expectedDuration, or else 15m.
+                description: |-
+                  timeout is how long a node may keep the taint before it counts as stuck. The default is twice expectedDuration, or 15m without
+                  that.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
@@ -271,13 +277,14 @@ spec:
                 - message: must be above zero
                   rule: duration(self) > duration('0s')
               waitFor:
-                description: waitFor lists the checks, all of which must hold.
+                description: waitFor lists the checks, all of which must pass. Each
+                  has exactly one of daemonSet, `condition`, `allocatable` and `label`.
                 items:
                   description: GateCheck is one thing to wait for. It has exactly
                     one of its fields.
                   properties:
                     allocatable:
-                      description: allocatable holds while the node offers enough
+                      description: allocatable passes while the node offers enough
                         of a resource.
                       properties:
                         atLeast:
@@ -287,11 +294,11 @@ spec:
                           anyOf:
                           - type: integer
                           - type: string
-                          description: atLeast is 1 unless given.
+                          description: atLeast is how much of it the node must offer.
+                            The default is 1.
                           x-kubernetes-int-or-string: true
                         name:
-                          description: ResourceName is the name identifying various
-                            resources in a ResourceList.
+                          description: name is the resource's name, such as `nvidia.com/gpu`.
                           type: string
                           x-kubernetes-validations:
                           - message: must not be empty
@@ -300,16 +307,18 @@ spec:
                       - name
                       type: object
                     condition:
-                      description: condition holds while the node has the condition.
+                      description: condition passes while the node has the condition.
                       properties:
                         status:
                           default: "True"
+                          description: status is the status that it must have.
                           enum:
                           - "True"
                           - "False"
                           - Unknown
                           type: string
                         type:
+                          description: type is the condition's type.
                           type: string
                           x-kubernetes-validations:
                           - message: must not be empty
@@ -318,14 +327,18 @@ spec:
                       - type
                       type: object
                     daemonSet:
-                      description: daemonSet holds while that DaemonSet's pod on the
-                        node is Ready. The gate gives it the toleration.
+                      description: |-
+                        daemonSet passes while that DaemonSet's pod on the node is Ready. The gate gives the DaemonSet its toleration. A pod that was
+                        Ready on an earlier node of the same name counts once this node has been Ready for 30s, which gives the kubelet time to say
+                        otherwise.
                       properties:
                         name:
+                          description: name is the DaemonSet's name.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                         namespace:
+                          description: namespace is the DaemonSet's namespace.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
@@ -334,9 +347,10 @@ spec:
                       - namespace
                       type: object
                     label:
-                      description: label holds while the node has the label.
+                      description: label passes while the node has the label.
                       properties:
                         key:
+                          description: key is the label's key.
                           maxLength: 317
                           type: string
                           x-kubernetes-validations:
@@ -350,8 +364,8 @@ spec:
                             rule: self.contains('*') || self.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                               && self.indexOf('/') <= 253
                         value:
-                          description: value is what the label must be. Omitted, any
-                            value does.
+                          description: value is the value that the label must have.
+                            Without it, any value passes.
                           maxLength: 63
                           type: string
                           x-kubernetes-validations:
@@ -392,8 +406,8 @@ spec:
             properties:
               conditions:
                 description: |-
-                  conditions holds Ready, which is false while something keeps the gate from working, and Stalled,
-                  which is true while a node is stuck.
+                  conditions has Ready and Stalled. Ready is false while something keeps the gate from working. Stalled is true while a node is
+                  stuck.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -453,7 +467,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               held:
-                description: held counts those that carry the taint.
+                description: held counts the matching nodes that have the taint. In
+                  a dry run, this and the fields below say what the gate would do.
                 format: int32
                 type: integer
               keptOff:
@@ -475,7 +490,8 @@ spec:
                 format: int32
                 type: integer
               retainted:
-                description: retainted counts the held nodes that had been running.
+                description: retainted counts the held nodes that were released once
+                  and tainted again.
                 format: int32
                 type: integer
               sample:
@@ -485,13 +501,15 @@ spec:
                   description: HeldNode is a node that a gate holds.
                   properties:
                     name:
+                      description: name is the node's name.
                       type: string
                     since:
+                      description: since is when the gate began to hold it.
                       format: date-time
                       type: string
                     waitingFor:
                       description: waitingFor lists the checks that fail. It is empty
-                        while the node settles.
+                        while the node waits for `settle` to pass.
                       items:
                         type: string
                       type: array
@@ -504,8 +522,8 @@ spec:
                 x-kubernetes-list-type: atomic
               spared:
                 description: |-
-                  spared counts the running nodes that fail a check, but are not tainted: the failure has not lasted
-                  for retaintAfter or is not the node's own, maxRetainted is reached, or a DaemonSet is missing or shut out.
+                  spared counts the running nodes that fail a check and are not tainted. Either the failure has not lasted for retaintAfter or is
+                  not the node's own, or maxRetainted is reached, or a DaemonSet is missing or lacks the toleration.
                 format: int32
                 type: integer
               stuck:

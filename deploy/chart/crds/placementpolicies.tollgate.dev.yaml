@@ -47,9 +47,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: |-
-          PlacementPolicy gives matching pods tolerations, a node selector and node affinity as they are
-          created.
+        description: PlacementPolicy gives matching pods tolerations, a node selector
+          and node affinity as they are created.
         properties:
           apiVersion:
             description: |-
@@ -74,8 +73,8 @@ spec:
             properties:
               confineDaemonSets:
                 description: |-
-                  confineDaemonSets, with enforce, puts the node selector and node affinity into the template of a matching
-                  DaemonSet when that is created or changed. Turning it on deletes no pod.
+                  confineDaemonSets puts the node selector and node affinity into the template of a matching DaemonSet, the next time that is
+                  created or changed. So turning it on deletes no pod. It needs `enforce`.
                 type: boolean
               daemonSets:
                 description: |-
@@ -89,17 +88,17 @@ spec:
               enforce:
                 default: false
                 description: |-
-                  enforce makes the policy win over annotations and the pod's own spec, with a warning, and
-                  apply in spite of the tollgate.dev/ignore label.
+                  enforce makes the policy win over annotations and the pod's own spec, with an admission warning. The policy then also applies in
+                  spite of the label tollgate.dev/ignore.
                 type: boolean
               failClosed:
                 description: |-
-                  failClosed, with enforce, has the API server refuse a matching pod that lacks the node selector or the
-                  required node affinity. That holds while Tollgate is down, and no other pod is affected.
+                  failClosed makes the API server refuse a matching pod that lacks the node selector or the required node affinity, even while
+                  Tollgate is down. No other pod is affected. It needs `enforce`.
                 type: boolean
               import:
-                description: import makes matching pods get placement that is written
-                  in other projects' formats.
+                description: import also gives matching pods the placement that is
+                  written in other projects' formats.
                 items:
                   description: Import is another project's way of writing placement.
                   enum:
@@ -115,8 +114,8 @@ spec:
                   kube-public and kube-node-lease.
                 type: boolean
               namespaceSelector:
-                description: namespaceSelector picks namespaces by their labels. Omitted,
-                  it matches all of them.
+                description: namespaceSelector picks namespaces by their labels. Without
+                  it, the policy matches in every namespace.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -210,8 +209,9 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               nodeAffinity:
-                description: 'nodeAffinity narrows the pod''s: required terms are
-                  ANDed in, preferred terms are appended.'
+                description: |-
+                  nodeAffinity narrows the pod's node affinity. The pod must meet the required terms as well as its own, and the preferred terms
+                  are appended. There may be 16 terms of each sort.
                 properties:
                   preferredDuringSchedulingIgnoredDuringExecution:
                     description: |-
@@ -538,8 +538,8 @@ spec:
                   - message: a label's value must be empty or at most 63 letters,
                       digits, '-', '_' or '.', with a letter or digit at each end
                     rule: self.matches('^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$')
-                description: nodeSelector is merged into the pod's. For each key the
-                  stronger source wins.
+                description: nodeSelector is merged into the pod's node selector.
+                  For each key, the stronger source wins.
                 maxProperties: 64
                 type: object
                 x-kubernetes-validations:
@@ -555,8 +555,8 @@ spec:
                   rule: self.all(key, key.matches('^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$')
                     && key.indexOf('/') <= 253)
               podSelector:
-                description: podSelector picks pods by their labels. Omitted, it matches
-                  all of them.
+                description: podSelector picks pods by their labels. Without it, the
+                  policy matches every pod.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -651,15 +651,15 @@ spec:
                 x-kubernetes-map-type: atomic
               priority:
                 default: 0
-                description: |-
-                  priority decides between policies that disagree. The higher wins; at equal priority, the
-                  name that sorts last.
+                description: priority decides between policies that disagree. The
+                  higher one wins. At equal priority, the name that sorts last wins.
                 format: int32
                 type: integer
               tolerations:
                 description: |-
-                  tolerations are added to the pod's own, except those that it already covers. A key may hold *,
-                  which matches any run of characters other than /.
+                  tolerations are added to the pod's own, except for those that the pod already covers. A key may have the wildcard *, which
+                  matches any run of characters other than /. With the operator Gt or Lt, the policy is stored, but is applied only if the
+                  controller runs with --comparison-operators.
                 items:
                   description: |-
                     The pod this Toleration is attached to tolerates any taint that matches
@@ -768,7 +768,7 @@ spec:
               and how far it reaches.
             properties:
               conditions:
-                description: conditions holds Ready, which is true once the webhook
+                description: conditions has Ready, which is true once the webhook
                   applies this generation of the policy.
                 items:
                   description: Condition contains details for one aspect of the current
@@ -830,8 +830,8 @@ spec:
                 x-kubernetes-list-type: map
               inForceSince:
                 description: |-
-                  inForceSince is when this generation of the spec began to be applied. A pod that is no newer cannot have been missed by
-                  the webhook. It is absent for a dry run and for an invalid policy.
+                  inForceSince is when this generation of the spec began to be applied. The webhook cannot have missed a pod that is older. It is
+                  absent for a dry run and for an invalid policy.
                 format: date-time
                 type: string
               matchedPods:
@@ -840,8 +840,8 @@ spec:
                 format: int32
                 type: integer
               outdatedPods:
-                description: outdatedPods counts those of them that run without something
-                  that it gives.
+                description: outdatedPods counts the matched pods that run without
+                  something that the policy gives.
                 format: int32
                 type: integer
             type: object

@@ -48,8 +48,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          Relocation moves each running pod whose next pod could not use its node, and starts the new pod first
-          wherever that is possible. It sets no taint itself, and stands until it is deleted.
+          Relocation moves running pods off nodes that their replacements could not use, and starts the new pod first wherever that is
+          possible. It sets no taint itself, and stays in force until it is deleted.
         properties:
           apiVersion:
             description: |-
@@ -73,9 +73,8 @@ spec:
               at what cost.
             properties:
               allow:
-                description: |-
-                  allow lists the costs that a move may have. Downtime stops a workload's last Ready pod before the next
-                  one starts, LocalData loses what is in emptyDir volumes, and Jobs evicts their pods instead of waiting.
+                description: 'allow lists the costs that you accept for a move: Downtime,
+                  LocalData or Jobs.'
                 items:
                   description: RelocationCost is a harm that a move does only if it
                     is allowed.
@@ -95,8 +94,8 @@ spec:
                 minimum: 1
                 type: integer
               namespaceSelector:
-                description: namespaceSelector picks namespaces by their labels. Omitted,
-                  it matches all of them.
+                description: namespaceSelector picks namespaces by their labels. Without
+                  it, every namespace matches.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -191,7 +190,7 @@ spec:
                 x-kubernetes-map-type: atomic
               nodeSelector:
                 description: nodeSelector picks the nodes that pods may be moved off.
-                  Omitted, it matches all of them.
+                  Without it, every node matches.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -285,11 +284,12 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               paused:
-                description: paused starts no further move. Those in flight are finished.
+                description: paused keeps further moves from starting. Those in flight
+                  are finished.
                 type: boolean
               podSelector:
-                description: podSelector picks pods by their labels. Omitted, it matches
-                  all of them.
+                description: podSelector picks pods by their labels. Without it, every
+                  pod matches.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -385,8 +385,8 @@ spec:
               readyTimeout:
                 default: 10m
                 description: |-
-                  readyTimeout is how long a new pod may take to become available. After that the move is undone, and
-                  the workload is left alone for a while.
+                  readyTimeout is how long a new pod may take to become available. After that, the move is undone and the workload is left alone
+                  for a while. For a StatefulSet, the time includes the old pod's grace period.
                 maxLength: 32
                 pattern: ^(0|([0-9]{1,5}(\.[0-9]+)?(ms|s|m|h)){1,4})$
                 type: string
@@ -394,24 +394,25 @@ spec:
                 - message: must be above zero
                   rule: duration(self) > duration('0s')
               when:
-                description: when names the causes for a move. Nothing else moves
-                  a pod.
+                description: when names the causes for a move. It needs a taint or
+                  placementChanged. Nothing else moves a pod.
                 properties:
                   placementChanged:
-                    description: |-
-                      placementChanged moves a pod when the node selector or node affinity that Tollgate would give its next
-                      pod rules out its node.
+                    description: placementChanged moves a pod if the node selector
+                      or node affinity that Tollgate would give its replacement rules
+                      out its node.
                     type: boolean
                   taints:
                     description: |-
-                      taints moves a pod off a node that has one of these, unless its next pod would tolerate that.
-                      The key node.kubernetes.io/unschedulable is the cordon.
+                      taints moves a pod off a node that has one of these taints, unless its replacement would tolerate that. The key
+                      node.kubernetes.io/unschedulable is the cordon. The effect may not be PreferNoSchedule, which would let the replacement come
+                      back.
                     items:
                       description: GuardedTaint describes taints.
                       properties:
                         effect:
-                          description: effect, if given, narrows this to taints with
-                            that effect.
+                          description: effect narrows the entry to taints with this
+                            effect. Without it, any effect matches.
                           enum:
                           - ""
                           - NoSchedule
@@ -419,8 +420,8 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: key may hold *, which matches any run of characters
-                            other than /.
+                          description: key is the taint's key. It may have the wildcard
+                            *, which matches any run of characters other than /.
                           maxLength: 317
                           type: string
                           x-kubernetes-validations:
@@ -433,8 +434,8 @@ spec:
                             rule: self.matches('^([a-z0-9*]([-a-z0-9*]*[a-z0-9*])?([.][a-z0-9*]([-a-z0-9*]*[a-z0-9*])?)*/)?[A-Za-z0-9*]([-A-Za-z0-9_.*]{0,61}[A-Za-z0-9*])?$')
                               && self.indexOf('/') <= 253
                         value:
-                          description: value, if given, narrows this to taints with
-                            that value.
+                          description: value narrows the entry to taints with this
+                            value. Without it, any value matches.
                           maxLength: 63
                           type: string
                           x-kubernetes-validations:
@@ -466,8 +467,8 @@ spec:
             properties:
               conditions:
                 description: |-
-                  conditions holds Ready, which is true while pods may be moved; Settled, which is true while none remains;
-                  and Stalled, which is true while some pod stays until somebody acts.
+                  conditions has Ready, Settled and Stalled. Ready is true while pods may be moved. Settled is true while no pod remains. Stalled
+                  is true while some pod stays until somebody acts.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -542,7 +543,7 @@ spec:
                   properties:
                     before:
                       description: before describes the workload's pods as the move
-                        began.
+                        began, so that the replacement can be told from them.
                       properties:
                         newest:
                           description: newest is when the youngest of them was created.
@@ -569,29 +570,32 @@ spec:
                       - newest
                       type: object
                     method:
-                      description: method is StartFirst or EvictFirst.
+                      description: method is the order in which the pod is replaced,
+                        StartFirst or EvictFirst.
                       type: string
                     name:
+                      description: name is the pod's name.
                       type: string
                     namespace:
+                      description: namespace is the pod's namespace.
                       type: string
                     node:
-                      description: node is the one that the pod leaves.
+                      description: node is the node that the pod leaves.
                       type: string
                     owner:
-                      description: owner makes the replacement.
+                      description: owner is the controller that makes the replacement.
                       properties:
                         apiVersion:
+                          description: apiVersion is its API version.
                           type: string
                         kind:
+                          description: kind is its kind.
                           type: string
                         name:
+                          description: name is its name.
                           type: string
                         uid:
-                          description: |-
-                            UID is a type that holds unique ID values, including UUIDs.  Because we
-                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                            intent and helps make sure that UIDs and names do not get conflated.
+                          description: uid is its UID.
                           type: string
                       required:
                       - apiVersion
@@ -600,29 +604,27 @@ spec:
                       - uid
                       type: object
                     since:
+                      description: since is when the move began.
                       format: date-time
                       type: string
                     uid:
-                      description: |-
-                        UID is a type that holds unique ID values, including UUIDs.  Because we
-                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                        intent and helps make sure that UIDs and names do not get conflated.
+                      description: uid is the pod's UID.
                       type: string
                     workload:
-                      description: workload is the Deployment of an owner that has
-                        one, and otherwise the owner.
+                      description: workload is the owner's Deployment if it has one,
+                        and otherwise the owner.
                       properties:
                         apiVersion:
+                          description: apiVersion is its API version.
                           type: string
                         kind:
+                          description: kind is its kind.
                           type: string
                         name:
+                          description: name is its name.
                           type: string
                         uid:
-                          description: |-
-                            UID is a type that holds unique ID values, including UUIDs.  Because we
-                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                            intent and helps make sure that UIDs and names do not get conflated.
+                          description: uid is its UID.
                           type: string
                       required:
                       - apiVersion
@@ -646,8 +648,8 @@ spec:
                 x-kubernetes-list-type: atomic
               remaining:
                 description: |-
-                  remaining counts the pods that have yet to leave, with those in flight and those that are stuck.
-                  Pods of DaemonSets and static pods go with their node, and do not count.
+                  remaining counts the pods that have yet to leave, including those that are in flight, Terminating or stuck. Pods of DaemonSets
+                  and static pods go with their node, and do not count.
                 format: int32
                 type: integer
               stuck:
@@ -664,10 +666,13 @@ spec:
                       description: message says why the pod stays.
                       type: string
                     name:
+                      description: name is the pod's name.
                       type: string
                     namespace:
+                      description: namespace is the pod's namespace.
                       type: string
                     node:
+                      description: node is the node that it should leave.
                       type: string
                     type:
                       description: type is the kind of reason, such as NoPlace, Downtime

@@ -42,8 +42,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          TaintGuard says who may tolerate some taints. It is compiled into a ValidatingAdmissionPolicy, and so
-          holds while Tollgate is down.
+          TaintGuard says who may tolerate some taints. The controller turns it into a ValidatingAdmissionPolicy, so it stays in force
+          while Tollgate is down.
         properties:
           apiVersion:
             description: |-
@@ -68,22 +68,24 @@ spec:
             properties:
               action:
                 default: Warn
-                description: 'action is what happens to any other pod that does: Warn,
-                  Audit or Deny.'
+                description: |-
+                  action is what happens to any other pod that tolerates them. Warn warns the client, Audit annotates the audit event, and Deny
+                  refuses the pod.
                 enum:
                 - Warn
                 - Audit
                 - Deny
                 type: string
               allow:
-                description: allow lists who may tolerate them; matching any entry
-                  is enough. Omitted, nobody may.
+                description: allow lists who may tolerate them. A pod must match one
+                  of the entries. Without any, no pod is allowed.
                 items:
                   description: GuardAllowance picks pods that may tolerate the taints.
                   properties:
                     namespaceSelector:
-                      description: namespaceSelector is required, because tenants
-                        choose their own pods' labels.
+                      description: |-
+                        namespaceSelector picks namespaces by their labels, and `{}` picks all of them. It is required because tenants choose their own
+                        pods' labels.
                       properties:
                         matchExpressions:
                           description: matchExpressions is a list of label selector
@@ -178,8 +180,8 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     podSelector:
-                      description: podSelector narrows the entry. Omitted, it matches
-                        all pods.
+                      description: podSelector narrows the entry to some pods. Without
+                        it, every pod matches.
                       properties:
                         matchExpressions:
                           description: matchExpressions is a list of label selector
@@ -285,8 +287,8 @@ spec:
                   description: GuardedTaint describes taints.
                   properties:
                     effect:
-                      description: effect, if given, narrows this to taints with that
-                        effect.
+                      description: effect narrows the entry to taints with this effect.
+                        Without it, any effect matches.
                       enum:
                       - ""
                       - NoSchedule
@@ -294,8 +296,8 @@ spec:
                       - NoExecute
                       type: string
                     key:
-                      description: key may hold *, which matches any run of characters
-                        other than /.
+                      description: key is the taint's key. It may have the wildcard
+                        *, which matches any run of characters other than /.
                       maxLength: 317
                       type: string
                       x-kubernetes-validations:
@@ -308,8 +310,8 @@ spec:
                         rule: self.matches('^([a-z0-9*]([-a-z0-9*]*[a-z0-9*])?([.][a-z0-9*]([-a-z0-9*]*[a-z0-9*])?)*/)?[A-Za-z0-9*]([-A-Za-z0-9_.*]{0,61}[A-Za-z0-9*])?$')
                           && self.indexOf('/') <= 253
                     value:
-                      description: value, if given, narrows this to taints with that
-                        value.
+                      description: value narrows the entry to taints with this value.
+                        Without it, any value matches.
                       maxLength: 63
                       type: string
                       x-kubernetes-validations:
@@ -331,8 +333,9 @@ spec:
               it would stop.
             properties:
               conditions:
-                description: conditions holds Ready, which is true once this generation's
-                  admission policy and binding are stored.
+                description: |-
+                  conditions has Ready, which turns true 1.5s after this generation's admission policy and binding are stored. An API server looks
+                  for them once a second, and a busy one can take longer.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -392,20 +395,21 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               stoppedDaemonSetCount:
-                description: stoppedDaemonSetCount counts them all.
+                description: stoppedDaemonSetCount counts all such DaemonSets.
                 format: int32
                 type: integer
               stoppedDaemonSets:
                 description: |-
-                  stoppedDaemonSets lists, as namespace/name, up to 20 DaemonSets whose new pods the action Deny
-                  refuses or keeps off the guarded nodes, or would. A CNI among them strands new nodes.
+                  stoppedDaemonSets lists, as namespace/name, up to 20 DaemonSets that Deny stops, or would stop. Either it refuses their new
+                  pods, or it withholds a toleration that Tollgate would give them. A CNI among them leaves new nodes unusable.
                 items:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
               violatingPods:
-                description: violatingPods counts the Pending and running pods that
-                  the action Deny would refuse. It is absent until they are counted.
+                description: |-
+                  violatingPods counts the Pending and running pods that Deny would refuse, for a toleration or for nodeName. It is absent until
+                  they are counted.
                 format: int32
                 type: integer
             type: object

@@ -54,26 +54,29 @@ type Options struct {
 	IgnoredAnnotations []string
 }
 
-// ParseOptions reads a command line. It returns pflag.ErrHelp after printing the help or the version.
-func ParseOptions(args []string, help io.Writer) (Options, error) {
-	o := Options{Settings: cluster.DefaultSettings()}
+// Flags returns the controller's flags, from which their reference is generated.
+func Flags() *pflag.FlagSet { return new(Options).bind(new(string), new(bool)) }
+
+// bind sets the options to their defaults, and returns the flags that change them.
+func (o *Options) bind(clientCAFile *string, showVersion *bool) *pflag.FlagSet {
+	o.Settings = cluster.DefaultSettings()
 	flags := pflag.NewFlagSet("tollgate-controller", pflag.ContinueOnError)
-	flags.SetOutput(help)
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "Path to a kubeconfig. Without it, the pod's service account is used.")
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "The kubeconfig `file` to use. Without it, the pod's service account is used.")
 	flags.StringVar(&o.Settings.TollgateNamespace, "namespace", o.Settings.TollgateNamespace,
-		"The namespace that holds Tollgate's Secret and Lease.")
-	flags.StringVar(&o.WebhookAddress, "webhook-address", ":9443", "Where the admission webhooks listen.")
-	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "Where /healthz and /readyz are served.")
-	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8080", `Where /metrics is served; "0" turns it off.`)
-	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "Run the reconcilers in one replica at a time.")
+		"The namespace that holds Tollgate's Secret, ConfigMaps and Lease.")
+	flags.StringVar(&o.WebhookAddress, "webhook-address", ":9443", "The `address` on which the admission webhooks listen.")
+	flags.StringVar(&o.HealthAddress, "health-address", ":8081", "The `address` that serves /healthz and /readyz. "+
+		"A replica is ready once it has complete caches, the webhook configuration and a trusted certificate.")
+	flags.StringVar(&o.MetricsAddress, "metrics-address", ":8080", "The `address` that serves /metrics. 0 turns metrics off.")
+	flags.BoolVar(&o.LeaderElect, "leader-elect", true, "Run the reconcilers in one replica at a time. Turn it off only with one replica.")
 	flags.BoolVar(&o.ExternalCertificate, "external-certificate", false,
 		"Serve the certificate that another program, such as cert-manager, keeps in the Secret. Write neither that nor the caBundle.")
-	clientCAFile := flags.String("client-ca-file", "",
-		"Answer only callers with a certificate from a CA in this PEM file, which is read at the start.")
+	flags.StringVar(clientCAFile, "client-ca-file", "",
+		"Answer only callers with a certificate from a CA in this PEM `file`, which is read at the start.")
 	flags.StringArrayVar(&o.Clients.Names, "client-name", nil,
-		"A common name that such a certificate may have. Repeatable; none means any.")
-	flags.BoolVar(&o.NodeWebhooks, "node-webhooks", true,
-		"Serve the webhooks for nodes. Off, no NoExecute taint waits for pods to be protected, and gates must be off.")
+		"A common `name` that a caller's certificate may have. Repeatable. Without it, any name is accepted.")
+	flags.BoolVar(&o.NodeWebhooks, "node-webhooks", true, "Serve the webhooks for nodes. "+
+		"Without them, a new NoExecute taint does not wait until pods have their tolerations, and gates must be off.")
 	flags.IntVarP(&o.Verbosity, "v", "v", 0, "Log verbosity.")
 	flags.BoolVar(&o.Gates, "gates", true, "Apply NodeGates. Delete them before turning it off, or their taints stay.")
 	flags.BoolVar(&o.Guards, "guards", true, "Apply TaintGuards. Delete them before turning it off, or their admission policies stay.")
@@ -83,12 +86,22 @@ func ParseOptions(args []string, help io.Writer) (Options, error) {
 	flags.BoolVar(&o.Wildcards, "wildcards", true, "Expand * in toleration keys. Turning it off removes nothing from pods or templates.")
 	flags.DurationVar(&o.KeyMaxAge, "key-max-age", 90*24*time.Hour, "How long a taint key is remembered after it was last seen.")
 	flags.Float64Var(&o.BackgroundRate, "background-rate", 20,
-		"How many running pods a second are given known NoExecute keys, or their DaemonSet's new tolerations.")
+		"How many running `pods` a second are given known NoExecute keys, or their DaemonSet's new tolerations.")
 	flags.StringSliceVar(&o.IgnoredAnnotations, "ignore-annotation", nil,
 		"An annotation `key` that another webhook may change when Tollgate patches a pod. Repeatable, or comma-separated.")
 	settings.AddKnownKeyFlag(flags, &o.KnownKeys)
 	settings.AddFlags(flags, &o.Settings)
-	showVersion := flags.Bool("version", false, "Print the version and exit.")
+	flags.Lookup("pod-toleration-restriction").Usage += " Without this flag, the controller finds out when it starts."
+	flags.BoolVar(showVersion, "version", false, "Print the version and exit.")
+	return flags
+}
+
+// ParseOptions reads a command line. It returns pflag.ErrHelp after printing the help or the version.
+func ParseOptions(args []string, help io.Writer) (Options, error) {
+	var o Options
+	clientCAFile, showVersion := new(string), new(bool)
+	flags := o.bind(clientCAFile, showVersion)
+	flags.SetOutput(help)
 	flags.Usage = func() { fmt.Fprint(help, usage, flags.FlagUsages()) }
 	if err := flags.Parse(args); err != nil {
 		if errors.Is(err, pflag.ErrHelp) {

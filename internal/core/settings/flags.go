@@ -22,9 +22,9 @@ func AddFlags(flags *pflag.FlagSet, s *cluster.Settings) {
 		"The API server runs the admission plugin PodTolerationRestriction, as on AKS.")
 	flags.StringVar(&s.OpenFaaSNamespace, "openfaas-namespace", s.OpenFaaSNamespace, "Where OpenFaaS keeps its Profiles.")
 	flags.Int64Var(&s.NotReadySeconds, "default-not-ready-toleration-seconds", s.NotReadySeconds,
-		"The API server's flag of the same name.")
+		"The `seconds` for which pods tolerate the not-ready taint by default. Set it as on your API server.")
 	flags.Int64Var(&s.UnreachableSeconds, "default-unreachable-toleration-seconds", s.UnreachableSeconds,
-		"The API server's flag of the same name.")
+		"The `seconds` for which pods tolerate the unreachable taint by default. Set it as on your API server.")
 }
 
 // AddPreviewFlags binds what only the plugin must be told. The controller sees the result in each pod.

@@ -16,9 +16,12 @@ type Severity string
 
 // The severities.
 const (
-	Error   Severity = "error"   // would be rejected, or loops
+	// Error means that the object would be rejected, or causes a loop.
+	Error Severity = "error" // would be rejected, or loops
+	// Warning means that something has no effect, or does harm later.
 	Warning Severity = "warning" // has no effect, or does harm later
-	Info    Severity = "info"    // a harmless leftover
+	// Info means that something is left over, and does no harm.
+	Info Severity = "info" // a harmless leftover
 )
 
 // AtLeast reports whether s is at least as severe as other. It is false if either is not a severity, such as "never".
@@ -49,25 +52,31 @@ func Rules() []Rule {
 
 // Finding is one mistake.
 type Finding struct {
-	Rule     string   `json:"rule"`
+	// Rule is the rule's name.
+	Rule string `json:"rule"`
+	// Severity says how much the finding matters.
 	Severity Severity `json:"severity"`
-	Message  string   `json:"message"`
-	// File and Line are for the caller to fill in. They stay empty for an object from a cluster.
+	// Message says what is wrong, and how to mend it.
+	Message string `json:"message"`
+	// File is the file that has the mistake. It is empty for an object from a cluster.
+	// ---
+	// File and Line are for the caller to fill in.
 	File string `json:"file"`
-	Line int    `json:"line"`
+	// Line is the line in that file, or 0.
+	Line int `json:"line"`
 	cluster.Ref
-	// Field is a path such as spec.tolerations[1].effect, or "" for the whole object.
+	// Field is a path such as `spec.tolerations[1].effect`. It is left out if the finding is about the whole object.
 	Field string `json:"field,omitempty"`
 	// Fix is the corrected text, as YAML. The message ends with it.
 	Fix string `json:"fix,omitempty"`
-	// About holds the taints, tolerations or the like by which a baseline knows the finding, where its message would not
-	// do: that may name a node, a pod or another entry of the list.
+	// About has the taints, tolerations or the like by which a baseline recognises the finding. It is set where the message may
+	// change, as when that names a node or a pod.
 	About []string `json:"about,omitempty"`
-	// Overlays names the kustomizations that build the object, and those with which alone the finding holds.
+	// Overlays names the kustomizations that build the object, and any others without which there would be no finding.
 	Overlays []string `json:"overlays,omitempty"`
-	// OnlyWith holds the second sort, so that a baseline can tell a finding that spreads from one that recedes.
+	// OnlyWith names those others, so that a baseline can tell a finding that spreads from one that recedes.
 	OnlyWith []string `json:"onlyWith,omitempty"`
-	// CausedByFiles is set on a cluster's object that is sound until the files are applied.
+	// CausedByFiles is true for a cluster's object that is sound until the files are applied.
 	CausedByFiles bool `json:"causedByFiles,omitzero"`
 	// Holder is the object that has the field: a pod, if its controller was not read.
 	Holder cluster.Ref `json:"-"`
@@ -79,10 +88,11 @@ type Finding struct {
 // Unchecked is an object, or a file, that could not be judged in full.
 type Unchecked struct {
 	cluster.Ref
-	// File and Line are as in a Finding.
+	// File is the file. It is empty for an object from a cluster.
 	File string `json:"file"`
-	Line int    `json:"line"`
-	// Reason names no object, so that those of one reason can be listed together.
+	// Line is the line in that file, or 0.
+	Line int `json:"line"`
+	// Reason says why it was not judged. It names no object, so that entries can be grouped by it.
 	Reason string `json:"reason"`
 }
 
