@@ -33,20 +33,41 @@ func manual(t *testing.T) (root string, pages map[string]string) {
 			pages[name] = string(text)
 		}
 	}
-	t.Chdir(t.TempDir())
-	t.Setenv("POOL", "")
-	if err := os.CopyFS("examples", os.DirFS(filepath.Join(root, "examples"))); err != nil {
-		t.Fatal(err)
-	}
+	enterExamples(t, root)
 	return root, pages
 }
 
-var fence = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
+// enterExamples moves to a new folder that holds only a copy of examples/. No cluster is configured there.
+func enterExamples(t *testing.T, root string) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	t.Setenv("POOL", "")
+	t.Setenv("KUBECONFIG", filepath.Join(dir, "no-kubeconfig"))
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	must(t, os.CopyFS("examples", os.DirFS(filepath.Join(root, "examples"))))
+}
+
+// passage is a fenced block, or the prose between two.
+type passage struct{ language, text string }
+
+const prose = "prose"
+
+var fence = regexp.MustCompile("(?ms)^( *)```(\\w*)\n(.*?)^ *```$")
+
+func passages(page string) (all []passage) {
+	end := 0
+	for _, at := range fence.FindAllStringSubmatchIndex(page, -1) {
+		indent, language, text := page[at[2]:at[3]], page[at[4]:at[5]], page[at[6]:at[7]]
+		all = append(all, passage{prose, page[end:at[0]]}, passage{language, strings.ReplaceAll("\n"+text, "\n"+indent, "\n")[1:]})
+		end = at[1]
+	}
+	return append(all, passage{prose, page[end:]})
+}
 
 func blocks(page, language string) (texts []string) {
-	for _, match := range fence.FindAllStringSubmatch(page, -1) {
-		if match[1] == language {
-			texts = append(texts, match[2])
+	for _, p := range passages(page) {
+		if p.language == language {
+			texts = append(texts, p.text)
 		}
 	}
 	return texts
@@ -56,51 +77,6 @@ func runInDocs(t *testing.T, stdin string, args []string) (status int, stdout, s
 	streams, in, out, errOut := genericiooptions.NewTestIOStreams()
 	in.WriteString(stdin)
 	return Run(t.Context(), args, streams), out.String(), errOut.String()
-}
-
-// A transcript may leave out lines where it has "...".
-func TestTheManualsTranscriptsAreTrue(t *testing.T) {
-	_, pages := manual(t)
-	count := 0
-	for name, page := range pages {
-		for _, step := range strings.Split(strings.Join(blocks(page, "console"), ""), "$ kubectl tollgate ")[1:] {
-			count++
-			command, shown, _ := strings.Cut(step, "\n")
-			status, stdout, stderr := runInDocs(t, "", strings.Fields(command))
-			pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(shown), `\.\.\.`+"\n", "(?s:.*)") + "$"
-			if status == exitNoAnswer || !regexp.MustCompile(pattern).MatchString(stdout) {
-				t.Errorf("%s: %s shows\n%s\nbut prints\n%s%s", name, command, shown, stdout, stderr)
-			}
-		}
-	}
-	if count == 0 {
-		t.Error("the manual has no transcript")
-	}
-}
-
-// Commands on the shipped examples are run. Those that need the reader's files or cluster are parsed.
-func TestTheManualsCommandsWork(t *testing.T) {
-	_, pages := manual(t)
-	command := regexp.MustCompile(`(?:kubectl |go run \./cmd/kubectl-)tollgate ([^|>#&)\n]*)`)
-	ran := 0
-	for name, page := range pages {
-		for _, match := range command.FindAllStringSubmatch(strings.Join(blocks(page, "sh"), ""), -1) {
-			args := strings.Fields(match[1])
-			if !strings.Contains(match[1], " examples/") {
-				args = append(args, "--help")
-			} else {
-				ran++
-			}
-			status, stdout, stderr := runInDocs(t, "", args)
-			// An unknown command gets the root's help.
-			if status == exitNoAnswer || stdout == "" || stderr != "" || strings.Contains(stdout, "kubectl tollgate COMMAND") {
-				t.Errorf("%s: %s: exit status %d\n%s%s", name, match[0], status, stdout, stderr)
-			}
-		}
-	}
-	if ran == 0 {
-		t.Error("the manual has no command on an example")
-	}
 }
 
 func TestTheManualsResourcesAreValid(t *testing.T) {
@@ -117,6 +93,26 @@ func TestTheManualsResourcesAreValid(t *testing.T) {
 	}
 	if count == 0 {
 		t.Error("the manual shows no resource")
+	}
+}
+
+// A YAML block that starts with the path of an example shows that file, without its comments.
+func TestTheManualsCopiesOfExamplesAreTrue(t *testing.T) {
+	_, pages := manual(t)
+	comment, count := regexp.MustCompile(`(?m)^#.*\n`), 0
+	for name, page := range pages {
+		for _, block := range blocks(page, "yaml") {
+			if first, shown, _ := strings.Cut(block, "\n"); strings.HasPrefix(first, "# examples/") {
+				count++
+				file, err := os.ReadFile(strings.TrimPrefix(first, "# "))
+				if text := comment.ReplaceAllString(string(file), ""); err != nil || text != shown {
+					t.Errorf("%s shows\n%s\nbut the file has\n%s%v", name, block, text, err)
+				}
+			}
+		}
+	}
+	if count == 0 {
+		t.Error("the manual shows no example's file")
 	}
 }
 
