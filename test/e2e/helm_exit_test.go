@@ -136,6 +136,7 @@ func TestHelmInstallsUpgradesAndLeavesNothing(t *testing.T) {
 	must(t, env.controller.Stop())
 	before := c.stored()
 	c.follow("tasks/upgrade.md", "Upgrade")
+	c.follow("tasks/upgrade.md", "Undo it")
 	for i, flag := range []string{"--server-side=true", "--server-side=false"} {
 		// A new version changes a label of every object.
 		c.rewrite("../Chart.yaml", "\nversion: ", fmt.Sprintf("\nversion: 9.9.%d # ", i))
