@@ -152,7 +152,11 @@ func (c *Check) Feasible(node *Node) bool {
 	if name := c.Template.NodeName; (name != "" && name != node.Name) || !c.Tolerates(node) || !c.resources(node, nil) {
 		return false
 	}
-	for _, filter := range c.filters {
+	return passes(c.filters, node)
+}
+
+func passes(filters []func(*Node, *evidence) bool, node *Node) bool {
+	for _, filter := range filters {
 		if !filter(node, nil) {
 			return false
 		}

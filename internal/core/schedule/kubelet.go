@@ -25,13 +25,7 @@ func KubeletRefusal(node *corev1.Node, t *cluster.Template, rules taint.Rules) (
 		}
 	}
 
-	var pressures []string
-	for _, c := range node.Status.Conditions {
-		isPressure := c.Type == corev1.NodeMemoryPressure || c.Type == corev1.NodeDiskPressure || c.Type == corev1.NodePIDPressure
-		if isPressure && c.Status == corev1.ConditionTrue {
-			pressures = append(pressures, string(c.Type))
-		}
-	}
+	pressures := pressuresOn(node)
 	_, mirror := t.Annotations[corev1.MirrorPodAnnotationKey]
 	if len(pressures) == 0 || mirror || t.PriorityValue() >= cluster.CriticalPriority {
 		return Reason{}, false
@@ -42,4 +36,14 @@ func KubeletRefusal(node *corev1.Node, t *cluster.Template, rules taint.Rules) (
 		return Reason{}, false
 	}
 	return refuse("the kubelet rejects the pod, which is not critical, as the node has %s (Evicted)", strings.Join(pressures, " and "))
+}
+
+func pressuresOn(node *corev1.Node) (pressures []string) {
+	for _, c := range node.Status.Conditions {
+		isPressure := c.Type == corev1.NodeMemoryPressure || c.Type == corev1.NodeDiskPressure || c.Type == corev1.NodePIDPressure
+		if isPressure && c.Status == corev1.ConditionTrue {
+			pressures = append(pressures, string(c.Type))
+		}
+	}
+	return pressures
 }

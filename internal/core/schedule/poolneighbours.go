@@ -127,20 +127,12 @@ func (l launch) spread(o option, s *spread) (option, string) {
 		listed, open = l.domainsOf(key, ptr.Deref(s.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor)
 		most = surely + leastCount(s, listed, o.asked)
 	}
-	over := func(limit int) (values []string) {
-		for value, count := range s.counts {
-			if count > limit {
-				values = append(values, value)
-			}
-		}
-		return values
-	}
-	if o.Range, ok = o.Where(notIn(key, over(most))); !ok {
+	if o.Range, ok = o.Where(notIn(key, s.over(most))); !ok {
 		return o, fmt.Sprintf("topology spread: one more pod in any %s that it has would exceed maxSkew %d", key, s.MaxSkew)
 	}
 	_, finite := o.Values(key).List()
 	anyKnown := slices.ContainsFunc(slices.Collect(maps.Keys(s.counts)), o.Values(key).Has)
-	if !finite && !anyKnown && len(over(most)) > 0 || finite && open && !o.Allows(notIn(key, over(surely))) {
+	if !finite && !anyKnown && len(s.over(most)) > 0 || finite && open && !o.Allows(notIn(key, s.over(surely))) {
 		o = o.doubting("which values of %s the cloud offers, on which the pod's topology spread depends", key)
 	}
 	return o, ""

@@ -44,17 +44,13 @@ func (c *Check) countSpreads() []spread {
 	}
 	for i := range spreads {
 		s := &spreads[i]
-		for value, nodes := range c.state.domains(s.TopologyKey) {
-			if slices.ContainsFunc(nodes, func(node *Node) bool { return c.counts(node, s, spreads) }) {
-				s.counts[value] = 0
-			}
-		}
 		selector := withOwnLabels(podSelector(s.LabelSelector), s.MatchLabelKeys, selection.In, c.Template.Labels)
 		for node, pods := range c.countSelected(selector) {
 			if c.counts(node, s, spreads) {
 				s.counts[node.Labels[s.TopologyKey]] += pods
 			}
 		}
+		c.addEmptyDomains(s, spreads)
 
 		s.most = int(s.MaxSkew)
 		if len(s.counts) > 0 && len(s.counts) >= int(ptr.Deref(s.MinDomains, 1)) {
@@ -65,6 +61,44 @@ func (c *Check) countSpreads() []spread {
 		}
 	}
 	return spreads
+}
+
+// addEmptyDomains adds those that take part and have no such pod. Of hostnames, which are many and which no pool
+// shares, it adds only as many as decide the lowest count.
+func (c *Check) addEmptyDomains(s *spread, all []spread) {
+	counts := func(node *Node) bool { return c.counts(node, s, all) }
+	if s.TopologyKey != corev1.LabelHostname {
+		for value, nodes := range c.state.domains(s.TopologyKey) {
+			if s.counts[value] == 0 && slices.ContainsFunc(nodes, counts) {
+				s.counts[value] = 0
+			}
+		}
+		return
+	}
+	nodes := c.state.nodes
+	if s.honoursAffinity() {
+		nodes = c.Shortlist()
+	}
+	enough := max(len(s.counts)+1, int(ptr.Deref(s.MinDomains, 1)))
+	for i := 0; i < len(nodes) && len(s.counts) < enough; i++ {
+		if counts(nodes[i]) {
+			s.counts[nodes[i].Labels[s.TopologyKey]] += 0
+		}
+	}
+}
+
+func (s *spread) honoursAffinity() bool {
+	return ptr.Deref(s.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor
+}
+
+// over returns the domains that have more pods than a limit.
+func (s *spread) over(limit int) (values []string) {
+	for value, count := range s.counts {
+		if count > limit {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 // countSelected counts, by node, the pods of the candidate's namespace that a constraint's selector matches.
@@ -89,7 +123,7 @@ func (c *Check) counts(node *Node, s *spread, all []spread) bool {
 			return false
 		}
 	}
-	if ptr.Deref(s.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor && !c.Selects(node) {
+	if s.honoursAffinity() && !c.Selects(node) {
 		return false
 	}
 	return ptr.Deref(s.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyIgnore ||
@@ -102,7 +136,7 @@ func (c *Check) topologySpread(node *Node, why *evidence) bool {
 		s := &c.spreads[i]
 		value, labelled := node.Labels[s.TopologyKey]
 		// A DaemonSet's pod is tied to its node, so by default only that node's domain takes part.
-		alone := c.Daemon != nil && ptr.Deref(s.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor
+		alone := c.Daemon != nil && s.honoursAffinity()
 		if labelled && (alone || s.counts[value] <= s.most) {
 			continue
 		}

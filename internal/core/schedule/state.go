@@ -27,6 +27,9 @@ type State struct {
 	byNamespace  map[string]boundPods
 	podIndexes   map[string]podIndex
 	antiAffinity termIndex
+	byHostPort   map[int32]boundPods
+	// nodeIndex is nil until it is needed.
+	nodeIndex *nodeIndex
 	// byLabel holds, for the label keys that were asked about, the nodes that have each value.
 	byLabel   map[string]map[string][]*Node
 	taintSets map[string]int
@@ -81,6 +84,8 @@ type Node struct {
 	allocatable, requested amounts
 	// WithoutCPU and WithoutMemory count its containers that have no such request.
 	WithoutCPU, WithoutMemory int64
+	// position is its place in State.nodes, while there is a nodeIndex.
+	position int
 	// taintSet numbers, from 1, the nodes' distinct lists of taints. It is 0 for a node that is in no state.
 	taintSet int
 	// avoidable is set when it has a PreferNoSchedule taint.
@@ -100,6 +105,7 @@ func NewState(snapshot *cluster.Snapshot, rules taint.Rules) *State {
 		byNamespace:  map[string]boundPods{},
 		podIndexes:   map[string]podIndex{},
 		antiAffinity: termIndex{holders: map[heldTerm]boundPods{}, byLabel: map[termLabel][]heldTerm{}},
+		byHostPort:   map[int32]boundPods{},
 		taintSets:    map[string]int{},
 		terms:        map[*corev1.PodAffinityTerm]podTerm{},
 		farReaching:  map[*cluster.Pod]*Node{},
@@ -142,6 +148,7 @@ func (s *State) SetNode(object *corev1.Node) *Node {
 	s.byLabel = nil
 	s.generation++
 	s.pools.nodeChanges++
+	s.nodeIndex = nil
 	s.declaresFeatures = s.declaresFeatures || len(object.Status.DeclaredFeatures) > 0
 	node.taintSet = s.numberTaints(object.Spec.Taints)
 	return node
@@ -188,6 +195,7 @@ func (s *State) RemoveNode(node *Node) {
 	s.byLabel = nil
 	s.generation++
 	s.pools.nodeChanges++
+	s.nodeIndex = nil
 }
 
 // domains groups the nodes that have a label by its value, each group in order of name.
@@ -226,6 +234,10 @@ func (s *State) Bind(pod *cluster.Pod, node *Node) {
 	}
 	addToIndex(s.byNamespace, pod.Namespace, pod, node)
 	s.antiAffinity.add(pod, node)
+	s.nodeIndex.updateRoom(node)
+	for _, port := range pod.Template.HostPorts {
+		addToIndex(s.byHostPort, port.HostPort, pod, node)
+	}
 	for _, namespace := range []string{pod.Namespace, metav1.NamespaceAll} {
 		if x := s.podIndexes[namespace]; x != nil {
 			x.add(pod, node)
@@ -271,6 +283,10 @@ func (s *State) Unbind(pod *cluster.Pod) {
 	s.priorities[pod.Template.VictimPriority()]--
 	delete(s.byNamespace[pod.Namespace], pod)
 	s.antiAffinity.remove(pod)
+	s.nodeIndex.updateRoom(node)
+	for _, port := range pod.Template.HostPorts {
+		delete(s.byHostPort[port.HostPort], pod)
+	}
 	for _, namespace := range []string{pod.Namespace, metav1.NamespaceAll} {
 		if x := s.podIndexes[namespace]; x != nil {
 			x.remove(pod)

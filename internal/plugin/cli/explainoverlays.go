@@ -65,7 +65,7 @@ func (c *explainCommand) explainAll(ctx context.Context, args []string) (*explan
 
 func (c *explainCommand) explainPass(in *input, explainer *explain.Explainer, subjects []subject, into *verdicts[explain.Workload]) error {
 	into.startPass(in)
-	unscored := explainer.Expect(len(subjects))
+	unscored := explainer.Expect(len(subjects), c.full || c.format.name == formatJSON)
 	for i, s := range subjects {
 		c.progress().Say("explaining workload %d of %d", i+1, len(subjects))
 		var explained explain.Workload

@@ -87,7 +87,7 @@ func (c *matrixCommand) run(ctx context.Context, args []string) error {
 		return err
 	}
 
-	explainer.Expect(len(workloads)) // The matrix shows no scores, so it need not say that it lacks them.
+	explainer.Expect(len(workloads), false) // The matrix shows no scores, so it need not say that it lacks them.
 	answer := matrix.New(in.snapshot, pools, func(yield func(matrix.Row, []schedule.NodeGroup) bool) {
 		for i, w := range workloads {
 			c.progress().Say("explaining workload %d of %d", i+1, len(workloads))

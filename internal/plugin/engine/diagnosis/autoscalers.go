@@ -17,7 +17,7 @@ func IsAutoscaler(w *cluster.Workload) bool {
 // IsCountedOn reports whether only startup taints keep the pod off one of the nodes. Karpenter takes such a node to be on
 // its way, and buys no other for the pod.
 func (j *Judge) IsCountedOn(g *schedule.NodeGroup) bool {
-	return g.Verdict == schedule.Blocked && slices.ContainsFunc(g.Nodes, func(name string) bool {
+	return g.Verdict == schedule.Blocked && g.Nodes.Any(func(name string) bool {
 		return slices.ContainsFunc(j.Snapshot.NodePools, func(pool *cluster.NodePool) bool {
 			return !slices.ContainsFunc(g.Reasons, func(r schedule.Reason) bool {
 				return r.Taint == nil || !deadlock.CountsOn(pool, j.State.Node(name).Node, r.Taint)

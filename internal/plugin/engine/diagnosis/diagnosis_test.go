@@ -126,7 +126,7 @@ func TestAPendingPodIsJudgedByItsOwnSpec(t *testing.T) {
 			d := j.PendingPod(w, w.Pods[0])
 			got := outcome{Stranded: d.Stranded(), Stale: d.Stale, Healed: d.Healing != nil}
 			for _, group := range d.NodeGroups {
-				got.Nodes += len(group.Nodes)
+				got.Nodes += group.Nodes.Len()
 			}
 			check(t, test.want, got)
 		})
@@ -191,7 +191,7 @@ func TestTheNearestMissHasWhatThePodAsksFor(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			j, w := judgeWeb(o)
-			check(t, []string{"b"}, j.Diagnose(j.NextPod(w)).NearestMiss.Nodes)
+			check(t, []string{"b"}, j.Diagnose(j.NextPod(w)).NearestMiss.Nodes.Names())
 		})
 	}
 }

@@ -148,7 +148,7 @@ func (j *Judge) findFix(d *Diagnosis) (*Fix, *schedule.NodeGroup, []string) {
 		if patch.OpensControlPlane() && !limits.addOn && !limits.daemon && hasOwnNodes(d.NodeGroups, distance) {
 			continue
 		}
-		if objection := limits.objection(Places{Nodes: group.Nodes}.with(group.Pool)); objection != "" {
+		if objection := limits.objection(Places{Nodes: group.Nodes.Names()}.with(group.Pool)); objection != "" {
 			objections = appendOnce(objections, objection)
 		} else {
 			trials = append(trials, trial{patch, group})
@@ -208,10 +208,7 @@ func appendOnce(sentences []string, sentence string) []string {
 }
 
 func (p Places) includeSome(group *schedule.NodeGroup) bool {
-	return slices.Contains(p.Pools, group.Pool) || slices.ContainsFunc(group.Nodes, func(name string) bool {
-		_, found := slices.BinarySearch(p.Nodes, name)
-		return found
-	})
+	return slices.Contains(p.Pools, group.Pool) || slices.ContainsFunc(p.Nodes, group.Nodes.Has)
 }
 
 // subject is the workload whose template a fix changes. A pod that exists has its own.
@@ -279,10 +276,10 @@ func HonouringTaints(constraints []corev1.TopologySpreadConstraint) []corev1.Top
 
 // opened returns, sorted, the places that were Blocked before and keep a pod after.
 func opened(before, after []schedule.NodeGroup) Places {
-	wasBlocked := map[string]bool{}
+	var wasBlocked, nodes schedule.NodeSet
 	for _, group := range before {
-		for _, name := range group.Nodes {
-			wasBlocked[name] = group.Verdict == schedule.Blocked
+		if group.Verdict == schedule.Blocked {
+			wasBlocked = wasBlocked.Union(group.Nodes)
 		}
 	}
 	var places Places
@@ -290,14 +287,12 @@ func opened(before, after []schedule.NodeGroup) Places {
 		if group.Verdict == schedule.Blocked || group.EvictAfterSeconds != nil {
 			continue
 		}
-		places.Nodes = append(places.Nodes, slices.DeleteFunc(slices.Clone(group.Nodes), func(name string) bool {
-			return !wasBlocked[name]
-		})...)
+		nodes = nodes.Union(group.Nodes.Intersect(wasBlocked))
 		if group.Pool != nil &&
 			slices.ContainsFunc(before, func(g schedule.NodeGroup) bool { return g.Pool == group.Pool && g.Verdict == schedule.Blocked }) {
 			places = places.with(group.Pool)
 		}
 	}
-	slices.Sort(places.Nodes)
+	places.Nodes = nodes.Names()
 	return places
 }

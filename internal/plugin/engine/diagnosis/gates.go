@@ -30,6 +30,16 @@ func (j *Judge) IsStuck(g *gate.Gate, node *corev1.Node) bool {
 	}
 }
 
+// findHeldByGates returns, for each gate, the nodes that it holds and those of them that are stuck. blameGates tells them apart.
+func (j *Judge) findHeldByGates() (sets []schedule.NodeSet) {
+	for _, g := range j.Gates {
+		sets = append(sets,
+			schedule.GroupNodes(j.State, func(node *schedule.Node) bool { return Holds(g, node.Node) })[true],
+			schedule.GroupNodes(j.State, func(node *schedule.Node) bool { return j.IsStuck(g, node.Node) })[true])
+	}
+	return sets
+}
+
 // blameGates rewrites the reasons that last only as long as a gate holds the node.
 func (j *Judge) blameGates(reasons []schedule.Reason, node *corev1.Node) {
 	for i := range reasons {
@@ -113,7 +123,7 @@ func AwaitedGates(groups []schedule.NodeGroup) []string {
 func adviseStuck(groups []schedule.NodeGroup) []string {
 	for _, group := range groups {
 		if group.Pool == nil && !slices.ContainsFunc(group.Reasons, func(r schedule.Reason) bool { return r.Type != schedule.ReasonGate }) {
-			return []string{"See which check fails on a stuck node: kubectl tollgate explain node/" + group.Nodes[0]}
+			return []string{"See which check fails on a stuck node: kubectl tollgate explain node/" + group.Nodes.First()}
 		}
 	}
 	return nil

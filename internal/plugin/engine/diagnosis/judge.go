@@ -28,8 +28,6 @@ type Judge struct {
 	Now time.Time
 	// Unscored spares the cost of asking upstream's scheduler for scores.
 	Unscored bool
-	// Sample, if set, picks the nodes that NodeGroups are made of. It spares the cost of giving reasons for thousands.
-	Sample func(*schedule.Check, []*schedule.Node) []*schedule.Node
 
 	// workloads gathers them when it is first called.
 	workloads func() []*cluster.Workload
@@ -37,6 +35,10 @@ type Judge struct {
 	alike     map[podClass]*Diagnosis
 	// hasAutoscaler reports whether the snapshot holds cluster-autoscaler, which need not run yet.
 	hasAutoscaler func() bool
+	// byPoolLabel, heldByGates and hasVirtualNodes look at every node when they are first called.
+	byPoolLabel     func() map[string]schedule.NodeSet
+	heldByGates     func() []schedule.NodeSet
+	hasVirtualNodes func() bool
 	// deviceNodes is nil until publishesDevices is asked.
 	deviceNodes map[string]bool
 }
@@ -54,6 +56,11 @@ func New(snapshot *cluster.Snapshot, settings cluster.Settings) *Judge {
 		alike:     map[podClass]*Diagnosis{},
 	}
 	j.hasAutoscaler = sync.OnceValue(func() bool { return slices.ContainsFunc(j.workloads(), IsAutoscaler) })
+	j.byPoolLabel = sync.OnceValue(func() map[string]schedule.NodeSet {
+		return schedule.GroupNodes(j.State, func(node *schedule.Node) string { return cluster.PoolLabel(node.Node) })
+	})
+	j.heldByGates = sync.OnceValue(j.findHeldByGates)
+	j.hasVirtualNodes = sync.OnceValue(func() bool { return slices.ContainsFunc(snapshot.Nodes, isVirtual) })
 	j.State.PreviewDaemons(func(w *cluster.Workload) *cluster.Template {
 		if pod := schedule.NewestPod(w); pod != nil {
 			return pod
@@ -174,27 +181,6 @@ func (j *Judge) mend(d *Diagnosis) {
 		d.Objections = advice
 	}
 	d.Advice = slices.Concat(adviseDenied(&q.Preview), adviseHolds(q), adviseStuck(d.NodeGroups), j.advise(q), advice)
-}
-
-// Groups asks every node and pool that the pod is for.
-func (j *Judge) Groups(q *Question) []schedule.NodeGroup {
-	var groups grouper
-	nodes := q.nodes
-	if j.Sample != nil {
-		nodes = j.Sample(q.Check, nodes)
-	}
-	for _, node := range nodes {
-		groups.add(node.Node, j.FitOn(node, q))
-	}
-	for _, pool := range q.pools {
-		fit := q.Check.FitPool(pool)
-		j.blameGatesOfPool(fit.Reasons)
-		groups.groups = append(groups.groups, schedule.GroupOf(pool, q.held(fit)))
-	}
-	for _, group := range groups.groups {
-		j.DescribeTaints(group.Reasons)
-	}
-	return groups.sorted(j.distances(q, groups.groups))
 }
 
 // FitOn judges one node.

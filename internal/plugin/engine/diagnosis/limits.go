@@ -40,6 +40,9 @@ func (j *Judge) limitsOf(q *Question) limits {
 
 // objection returns why the pod must not go to one of the places, or "".
 func (l limits) objection(places Places) string {
+	if !l.addOn && !l.confined && !l.hasVirtualNodes() {
+		places.Nodes = nil
+	}
 	for _, name := range places.Nodes {
 		if objection := l.objectionTo(l.State.Node(name).Node); objection != "" {
 			return objection
@@ -55,8 +58,8 @@ func (l limits) objection(places Places) string {
 
 func (l limits) objectionTo(node *corev1.Node) string {
 	const noFix = "Tolerating is no fix for "
-	switch unfit, isVirtual := virtual(node); {
-	case isVirtual && (l.daemon || node.Labels["eks.amazonaws.com/compute-type"] == "fargate"):
+	switch unfit, is := virtual(node); {
+	case is && (l.daemon || node.Labels["eks.amazonaws.com/compute-type"] == "fargate"):
 		return noFix + "some nodes: " + unfit.Why + "."
 	case l.addOn && !l.daemon && isSpot(node):
 		return noFix + "spot nodes: they can go at any moment, and the cluster depends on this add-on. Give it other nodes."

@@ -26,7 +26,7 @@ func (j *Judge) distances(q *Question, groups []schedule.NodeGroup) func(*schedu
 		if g.Pool != nil {
 			return g.Pool.String()
 		}
-		return g.Nodes[0]
+		return g.Nodes.First()
 	}
 	for i := range groups {
 		if g := &groups[i]; g.Verdict == schedule.Blocked {
@@ -63,7 +63,7 @@ func (j *Judge) distance(t *cluster.Template, g *schedule.NodeGroup) int {
 	if g.Pool != nil && j.poolLacksDevices(t, g.Pool) {
 		distance += lacksDevice
 	}
-	if len(t.ResourceClaims) > 0 && g.Pool == nil && !slices.ContainsFunc(g.Nodes, j.publishesDevices) {
+	if len(t.ResourceClaims) > 0 && g.Pool == nil && !g.Nodes.Any(j.publishesDevices) {
 		// Devices are judged only on nodes that pass the other checks, so there may be no reason that says so.
 		distance += lacksDevice
 	}
@@ -71,9 +71,9 @@ func (j *Judge) distance(t *cluster.Template, g *schedule.NodeGroup) int {
 }
 
 // lackOf tells nodes that are full from those that would be too small if they were empty, or have none of a resource.
-func (j *Judge) lackOf(resource corev1.ResourceName, t *cluster.Template, nodes []string) int {
+func (j *Judge) lackOf(resource corev1.ResourceName, t *cluster.Template, nodes schedule.NodeSet) int {
 	lack := lacksDevice
-	for _, name := range nodes {
+	for name := range nodes.All() {
 		switch has := j.State.Node(name).Status.Allocatable[resource]; {
 		case has.Cmp(t.Requests[resource]) >= 0:
 			return 0

@@ -43,7 +43,7 @@ type Replicas struct {
 	// OverQuota counts the blocked replicas that a quota keeps from being created.
 	OverQuota int `json:"overQuota"`
 	// Nodes has the node of each that was placed, in order.
-	Nodes []string `json:"-"`
+	Nodes []*schedule.Node `json:"-"`
 }
 
 // Rest is how many should run and do not.
@@ -273,7 +273,7 @@ func (p *placer) choose(q *Question) *schedule.Node {
 		}
 	} else {
 		p.effort += len(nodes)
-		node := q.Check.ChooseAmong(nodes)
+		node := q.Check.Choose()
 		if node != nil && !p.kubeletAdmits(node, q) {
 			node = q.Check.ChooseAmong(slices.DeleteFunc(slices.Clone(nodes), func(n *schedule.Node) bool { return !p.kubeletAdmits(n, q) }))
 		}
@@ -304,6 +304,6 @@ func (p *placer) bind(q *Question, node *schedule.Node) {
 	pod := &cluster.Pod{Namespace: w.Namespace, Name: w.PodName(p.Desired + p.Fit), Owner: w.Ref, Template: q.Check.Template}
 	p.reserved = p.reserved || q.Check.NeedsExtension()
 	p.Scheduler.Bind(q.Check, pod, node)
-	p.Nodes = append(p.Nodes, node.Name)
+	p.Nodes = append(p.Nodes, node)
 	p.undo = append(p.undo, func() { p.State.Unbind(pod) })
 }

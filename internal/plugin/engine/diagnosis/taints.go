@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"fmt"
+	"iter"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -36,14 +37,18 @@ func (j *Judge) DescribeTaints(reasons []schedule.Reason) {
 	}
 }
 
-// TaintsOf returns the taints of a group's nodes, or of those that its pool would add.
-func (j *Judge) TaintsOf(group *schedule.NodeGroup) [][]corev1.Taint {
-	if group.Pool != nil {
-		return [][]corev1.Taint{group.Pool.Taints}
+// TaintsOf yields each list of taints that a group's nodes have, with the first node that has it. For a pool it yields
+// the taints of the nodes that it would add, and nil.
+func (j *Judge) TaintsOf(group *schedule.NodeGroup) iter.Seq2[[]corev1.Taint, *schedule.Node] {
+	return func(yield func([]corev1.Taint, *schedule.Node) bool) {
+		if group.Pool != nil {
+			yield(group.Pool.Taints, nil)
+			return
+		}
+		for _, node := range j.State.DistinctlyTainted(group.Nodes) {
+			if !yield(node.Spec.Taints, node) {
+				return
+			}
+		}
 	}
-	taints := make([][]corev1.Taint, len(group.Nodes))
-	for i, name := range group.Nodes {
-		taints[i] = j.State.Node(name).Spec.Taints
-	}
-	return taints
 }

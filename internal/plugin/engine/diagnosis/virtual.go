@@ -15,10 +15,15 @@ func virtual(node *corev1.Node) (deadlock.Unfit, bool) {
 	return deadlock.NeverRuns(node, &cluster.Template{})
 }
 
+func isVirtual(node *corev1.Node) bool {
+	_, is := virtual(node)
+	return is
+}
+
 // leaveOutVirtualNodes gives a DaemonSet that makes pods for such nodes the affinity that stops it, and reports whether it did.
 func (j *Judge) leaveOutVirtualNodes(d *Diagnosis) bool {
 	q := d.Question
-	if q.Workload.Role() != cluster.Daemon {
+	if q.Workload.Role() != cluster.Daemon || !j.hasVirtualNodes() {
 		return false
 	}
 	var why string

@@ -40,7 +40,8 @@ func (p *explainPage) nodeGroups(groups []schedule.NodeGroup) {
 }
 
 func (p *explainPage) nodeGroup(group *schedule.NodeGroup) {
-	head := count(len(group.Nodes), "node")
+	nodes := group.Nodes.Names()
+	head := count(len(nodes), "node")
 	if group.Label != "" {
 		head += " with " + group.Label
 	}
@@ -50,11 +51,11 @@ func (p *explainPage) nodeGroup(group *schedule.NodeGroup) {
 	case group.Pool != nil:
 		head = group.Pool.String()
 	case p.full:
-		head += strings.Join(group.Nodes, ", ")
-	case columns(some(group.Nodes, rest)) <= rest:
-		head += some(group.Nodes, rest)
+		head += strings.Join(nodes, ", ")
+	case columns(some(nodes, rest)) <= rest:
+		head += some(nodes, rest)
 	default:
-		below = some(group.Nodes, room)
+		below = some(nodes, room)
 	}
 	p.paragraph(verdictLabel(group.Verdict), plain, head)
 	if below != "" {
@@ -64,7 +65,7 @@ func (p *explainPage) nodeGroup(group *schedule.NodeGroup) {
 		text := reason.Message
 		switch {
 		case reason.Free == nil:
-		case len(group.Nodes) == 1:
+		case len(nodes) == 1:
 			text += fmt.Sprintf(" (%s free)", reason.Free)
 		default:
 			text += fmt.Sprintf(" (at most %s free)", reason.Free)
@@ -86,12 +87,13 @@ func (p *explainPage) otherGroups(groups []schedule.NodeGroup) {
 			}
 			continue
 		}
-		nodes += len(group.Nodes)
+		names := group.Nodes.Names()
+		nodes += len(names)
 		for _, reason := range group.Reasons {
-			reasons.add([]string{reason.Message}, group.Nodes...)
+			reasons.add([]string{reason.Message}, names...)
 		}
 		if group.EvictAfterSeconds != nil {
-			reasons.add([]string{eviction(*group.EvictAfterSeconds)}, group.Nodes...)
+			reasons.add([]string{eviction(*group.EvictAfterSeconds)}, names...)
 		}
 	}
 	var parts []string

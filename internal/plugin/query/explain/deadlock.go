@@ -74,7 +74,7 @@ func (e *Explainer) markDeadlocked(group *schedule.NodeGroup) (found []*deadlock
 		held := 0
 		for _, d := range e.deadlocks() {
 			before := held
-			for _, node := range group.Nodes {
+			for node := range group.Nodes.All() {
 				if d.Holds(node, r.Taint) {
 					held++
 				}
@@ -83,7 +83,7 @@ func (e *Explainer) markDeadlocked(group *schedule.NodeGroup) (found []*deadlock
 				found = append(found, d)
 			}
 		}
-		if held >= len(group.Nodes) {
+		if held >= group.Nodes.Len() {
 			r.Stuck = true
 			r.Message = strings.TrimSuffix(r.Message, " ("+diagnosis.Outlook(*r.About)+")") + " (it stays, because of a deadlock)"
 		}

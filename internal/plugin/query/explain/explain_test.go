@@ -114,7 +114,7 @@ func TestNodeGroups(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var got []group
 			for _, g := range explainWeb(test.objects).NodeGroups {
-				got = append(got, group{g.Verdict, g.Nodes, typesOf(g.Reasons), g.EvictAfterSeconds})
+				got = append(got, group{g.Verdict, g.Nodes.Names(), typesOf(g.Reasons), g.EvictAfterSeconds})
 			}
 			check(t, test.want, got)
 		})

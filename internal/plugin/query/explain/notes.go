@@ -21,7 +21,7 @@ func (e *Explainer) noteLoops(w *Workload, t *cluster.Template) []string {
 		if w.NodeGroups[i].EvictAfterSeconds == nil {
 			continue
 		}
-		for _, taints := range e.judge.TaintsOf(&w.NodeGroups[i]) {
+		for taints := range e.judge.TaintsOf(&w.NodeGroups[i]) {
 			staying := slices.DeleteFunc(slices.Clone(taints), func(t corev1.Taint) bool {
 				return gate.AboutTaint(e.snapshot, &t).Passes()
 			})
@@ -59,7 +59,7 @@ func (e *Explainer) noteMissingSelector(w *Workload, t *cluster.Template) []stri
 		if group.Verdict == schedule.Blocked {
 			continue
 		}
-		for j, taints := range e.judge.TaintsOf(group) {
+		for taints, node := range e.judge.TaintsOf(group) {
 			switch k := slices.IndexFunc(taints, dedicated); {
 			case k < 0:
 				elsewhere = true
@@ -70,7 +70,7 @@ func (e *Explainer) noteMissingSelector(w *Workload, t *cluster.Template) []stri
 					label = key + "=" + value
 				}
 			default:
-				tolerated, label = &taints[k], cluster.PoolLabel(e.state.Node(group.Nodes[j]).Node)
+				tolerated, label = &taints[k], cluster.PoolLabel(node.Node)
 			}
 		}
 	}

@@ -25,7 +25,7 @@ func (e *Explainer) blockPoolsBehindStuckNode(result *Workload) {
 			group.Verdict = schedule.Blocked
 			group.Reasons = append(group.Reasons, schedule.Reason{
 				Type: stuck.Reasons[0].Type, Taint: stuck.Reasons[0].Taint, Gate: stuck.Reasons[0].Gate, Stuck: true,
-				Message: "Karpenter counts on the stuck node " + stuck.Nodes[0] + ", and buys no other",
+				Message: "Karpenter counts on the stuck node " + stuck.Nodes.First() + ", and buys no other",
 			})
 		}
 	}
@@ -36,7 +36,7 @@ func (e *Explainer) blockPoolsBehindStuckNode(result *Workload) {
 		return
 	}
 	result.Advice = append(result.Advice, "Mend or delete the stuck node. To see what holds it: "+
-		disruption.ShellLine("kubectl", "tollgate", "explain", "node/"+stuck.Nodes[0]))
+		disruption.ShellLine("kubectl", "tollgate", "explain", "node/"+stuck.Nodes.First()))
 }
 
 func isStuck(g schedule.NodeGroup) bool {

@@ -81,7 +81,7 @@ func (e *Explainer) mendSpread(w *cluster.Workload, result *Workload) {
 	patched := patch.Apply(w)
 	patched.Pods = slices.DeleteFunc(slices.Clone(w.Pods), diagnosis.IsPending)
 	if after := e.judge.Replicas(patched); after != nil && after.Fit > r.Fit && len(after.Nodes) > len(r.Nodes) {
-		opens := slices.Compact(slices.Sorted(slices.Values(after.Nodes[len(r.Nodes):])))
+		opens := e.state.SetOf(after.Nodes[len(r.Nodes):]...).Names()
 		result.Fix = &diagnosis.Fix{Patch: patch, Opens: diagnosis.Places{Nodes: opens}}
 		result.Notes = append(result.Notes, fmt.Sprintf("Placed one by one, %d of its %d replicas would run and %d would wait. "+
 			"With the fix, %d would run.", r.Running+r.Fit, r.Desired, r.Blocked, r.Running+after.Fit))

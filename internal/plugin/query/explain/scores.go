@@ -24,13 +24,18 @@ type Avoidance struct {
 	Replicas int `json:"replicas,omitempty"`
 }
 
-// maxScored bounds workloads times nodes. Scoring that many takes a few seconds.
-const maxScored = 500_000
+// These bound workloads times nodes. Scoring that many takes a few seconds, and a tenth of that.
+const (
+	maxScored = 500_000
+	// maxScoredInBrief is for an answer that shows few scores or none, where upstream's scheduler only confirms the verdicts.
+	maxScoredInBrief = 50_000
+)
 
-// Expect tells how many workloads will be explained. If scoring them all would take long, none is scored, and
-// the result is what to say of that.
-func (e *Explainer) Expect(workloads int) (notChecked gap.List) {
-	if e.judge.Unscored = workloads*len(e.state.Nodes()) > maxScored; e.judge.Unscored {
+// Expect tells how many workloads will be explained, and whether each is shown in detail. If scoring them all would take
+// long, none is scored, and the result is what to say of that.
+func (e *Explainer) Expect(workloads int, detailed bool) (notChecked gap.List) {
+	pairs := workloads * len(e.state.Nodes())
+	if e.judge.Unscored = pairs > maxScored || pairs > maxScoredInBrief && !detailed; e.judge.Unscored {
 		return gap.List{gap.Unmodelled("the likely nodes, which take long for so many workloads and nodes; name a workload to see them")}
 	}
 	return nil
@@ -97,7 +102,7 @@ func noteKubelets(q *diagnosis.Question, groups []schedule.NodeGroup) []string {
 	}
 	if i := slices.IndexFunc(groups, rejects); i >= 0 && q.Check.Daemon == nil && q.Check.Template.NodeName == "" {
 		return []string{fmt.Sprintf("The scheduler does not know the kubelet's rules, and may bind the pod to %s, where it fails. "+
-			"Keep it away with a nodeSelector.", groups[i].Nodes[0])}
+			"Keep it away with a nodeSelector.", groups[i].Nodes.First())}
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package matrix
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,10 +12,11 @@ import (
 
 // columns finds the pool of a node or a NodePool.
 type columns struct {
-	pools  []Pool
+	pools []Pool
+	// nodes are those of each pool.
+	nodes  []schedule.NodeSet
 	ofNode map[string]*member
 	ofPool map[string]*member
-	nodes  []member
 }
 
 // hidden is the column of a node whose pool is not shown.
@@ -23,19 +25,16 @@ const hidden = -1
 type member struct {
 	column              int
 	taints, dedications []corev1.Taint
-	// object is nil for a NodePool.
-	object *corev1.Node
-	// group is a node's answer to the row at hand.
-	group *schedule.NodeGroup
 }
 
 func columnsOf(snapshot *cluster.Snapshot, pools []Pool) *columns {
-	c := &columns{pools: pools, ofNode: map[string]*member{}, ofPool: map[string]*member{}, nodes: make([]member, len(snapshot.Nodes))}
-	for i, node := range snapshot.Nodes {
-		c.nodes[i] = member{column: hidden, taints: node.Spec.Taints, dedications: dedications(snapshot, node), object: node}
-		c.ofNode[node.Name] = &c.nodes[i]
+	c := &columns{pools: pools, ofNode: map[string]*member{}, ofPool: map[string]*member{}}
+	for _, node := range snapshot.Nodes {
+		c.ofNode[node.Name] = &member{column: hidden, taints: node.Spec.Taints, dedications: dedications(snapshot, node)}
 	}
+	all := schedule.NewNodeSet(slices.Collect(maps.Keys(c.ofNode)))
 	for i, pool := range pools {
+		c.nodes = append(c.nodes, all.Named(pool.Nodes))
 		for _, name := range pool.Nodes {
 			c.ofNode[name].column = i
 		}
@@ -50,36 +49,20 @@ func columnsOf(snapshot *cluster.Snapshot, pools []Pool) *columns {
 
 // cells cuts explain's groups, which span the cluster, along the pools.
 func (c *columns) cells(groups []schedule.NodeGroup) []Cell {
-	for i := range c.nodes {
-		c.nodes[i].group = nil
-	}
 	cells := make([]Cell, len(c.pools))
-	parts := make([]*Group, len(cells))
-	for i := range groups {
-		whole := &groups[i]
-		clear(parts)
-		reasons := withoutFree(whole.Reasons)
-		partOf := func(m *member) *Group {
-			if cell := &cells[m.column]; parts[m.column] == nil {
-				cell.Groups = append(cell.Groups, Group{
-					Verdict: whole.Verdict, NodePool: whole.NodePool, AutoscalingGroup: whole.AutoscalingGroup,
-					Reasons: reasons, EvictAfterSeconds: whole.EvictAfterSeconds,
-				})
-				parts[m.column] = &cell.Groups[len(cell.Groups)-1]
-			}
-			parts[m.column].noteTaints(m.taints)
-			return parts[m.column]
+	for _, whole := range groups {
+		like := Group{
+			Verdict: whole.Verdict, NodePool: whole.NodePool, AutoscalingGroup: whole.AutoscalingGroup,
+			Reasons: withoutFree(whole.Reasons), EvictAfterSeconds: whole.EvictAfterSeconds,
 		}
-		if m, shown := c.ofPool[poolName(whole.NodePool, whole.AutoscalingGroup)]; shown {
-			partOf(m)
+		if m, shown := c.ofPool[like.Pool()]; shown {
+			part := like
+			part.noteTaints(m.taints)
+			cells[m.column].Groups = append(cells[m.column].Groups, part)
 		}
-		for _, name := range whole.Nodes {
-			m := c.ofNode[name]
-			if m.group = whole; m.column != hidden {
-				part := partOf(m)
-				if part.NodeCount++; part.NodeCount <= maxNamedNodes {
-					part.FirstNodes = append(part.FirstNodes, name)
-				}
+		for i := range cells {
+			if nodes := whole.Nodes.Intersect(c.nodes[i]); !nodes.Empty() {
+				cells[i].Groups = append(cells[i].Groups, c.partOn(like, nodes))
 			}
 		}
 	}
@@ -87,6 +70,16 @@ func (c *columns) cells(groups []schedule.NodeGroup) []Cell {
 		cells[i].conclude(&c.pools[i])
 	}
 	return cells
+}
+
+func (c *columns) partOn(part Group, nodes schedule.NodeSet) Group {
+	part.NodeCount, part.FirstNodes = nodes.Len(), nodes.FirstNames(maxNamedNodes)
+	if part.EvictAfterSeconds != nil {
+		for name := range nodes.All() {
+			part.noteTaints(c.ofNode[name].taints)
+		}
+	}
+	return part
 }
 
 // withoutFree drops the free amounts, which are the most of any node in the cluster and not in the pool.

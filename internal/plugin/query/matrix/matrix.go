@@ -145,13 +145,13 @@ func (g *Group) noteTaints(taints []corev1.Taint) {
 	}
 }
 
-// New fills in the cells of each row from its groups. It takes those one by one, since each names every node.
+// New fills in the cells of each row from its groups.
 func New(snapshot *cluster.Snapshot, pools []Pool, rows iter.Seq2[Row, []schedule.NodeGroup]) *Matrix {
 	columns := columnsOf(snapshot, pools)
 	m := &Matrix{Pools: pools}
 	for row, groups := range rows {
 		row.Cells = columns.cells(groups)
-		columns.occupy(&row)
+		columns.occupy(&row, groups)
 		m.Workloads = append(m.Workloads, row)
 	}
 	return m

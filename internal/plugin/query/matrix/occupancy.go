@@ -61,7 +61,7 @@ func (r *Row) Squatters() int {
 }
 
 // occupy adds the workload's running pods to a row whose cells were just made.
-func (c *columns) occupy(row *Row) {
+func (c *columns) occupy(row *Row, groups []schedule.NodeGroup) {
 	w := row.Workload
 	otherCause, anyOtherCause := map[int]bool{}, false
 	for _, pod := range w.Pods {
@@ -69,18 +69,19 @@ func (c *columns) occupy(row *Row) {
 			continue
 		}
 		row.Pods++
-		node := c.ofNode[pod.Node]
-		if node == nil || node.group == nil {
+		i := slices.IndexFunc(groups, func(g schedule.NodeGroup) bool { return g.Nodes.Has(pod.Node) })
+		if i < 0 {
 			anyOtherCause = true
 			continue
 		}
-		if !isCrowded(node.group) {
+		node, group := c.ofNode[pod.Node], &groups[i]
+		if !isCrowded(group) {
 			otherCause[node.column], anyOtherCause = true, true
 		}
 		if node.column != hidden {
 			cell := &row.Cells[node.column]
 			cell.Pods++
-			cell.addSquatter(pod, squatOf(w, pod, node))
+			cell.addSquatter(pod, squatOf(w, pod, node, group))
 		}
 	}
 	for i := range row.Cells {
@@ -102,12 +103,12 @@ func isCrowded(group *schedule.NodeGroup) bool {
 }
 
 // squatOf returns the zero Squat for a pod that belongs on its node.
-func squatOf(w *cluster.Workload, pod *cluster.Pod, node *member) Squat {
+func squatOf(w *cluster.Workload, pod *cluster.Pod, node *member, group *schedule.NodeGroup) Squat {
 	// A released pod is on its way out.
 	if w.Role() == cluster.Mirror || pod.ReleasedFrom != "" {
 		return Squat{}
 	}
-	if why := closedToNext(node); why != "" {
+	if why := closedToNext(node, group); why != "" {
 		return Squat{Type: Excluded, Message: "a new pod could not go there: " + why}
 	}
 	// To reach every node is what a DaemonSet has a catch-all for.
@@ -120,8 +121,8 @@ func squatOf(w *cluster.Workload, pod *cluster.Pod, node *member) Squat {
 }
 
 // closedToNext returns the lasting rule that keeps the workload's next pod off the node, or "".
-func closedToNext(node *member) string {
-	for _, r := range node.group.Reasons {
+func closedToNext(node *member, group *schedule.NodeGroup) string {
+	for _, r := range group.Reasons {
 		switch {
 		case r.Type == schedule.ReasonTaint && r.Taint != nil && slices.ContainsFunc(node.dedications, matches(r.Taint)):
 			return "untolerated taint " + r.Taint.ToString()

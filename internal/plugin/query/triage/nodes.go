@@ -75,7 +75,7 @@ func (t *triage) opensSoon(g schedule.NodeGroup) bool {
 	if slices.ContainsFunc(g.Reasons, func(r schedule.Reason) bool { return r.Stuck || r.Type != schedule.ReasonGate && !isStartup(r) }) {
 		return false
 	}
-	return slices.ContainsFunc(g.Nodes, func(name string) bool {
+	return g.Nodes.Any(func(name string) bool {
 		created := t.node(name).CreationTimestamp.Time
 		return !slices.ContainsFunc(g.Reasons, func(r schedule.Reason) bool {
 			switch {
@@ -163,7 +163,7 @@ func (t *triage) lacksTopologyLabel(r schedule.Reason, g *schedule.NodeGroup) bo
 	if g.Pool != nil || r.Type != schedule.ReasonTopologySpread && r.Type != schedule.ReasonPodAffinity {
 		return false
 	}
-	_, labelled := t.node(g.Nodes[0]).Labels[r.Label]
+	_, labelled := t.node(g.Nodes.First()).Labels[r.Label]
 	return !labelled
 }
 
@@ -194,7 +194,7 @@ func (t *triage) rootGroup(d *diagnosis.Diagnosis) root {
 func (t *triage) blameGroup(b batch, d *diagnosis.Diagnosis, at root) finding {
 	if at.standing <= reserved {
 		for _, r := range at.Reasons {
-			for _, node := range at.Nodes {
+			for node := range at.Nodes.All() {
 				if lock := t.deadlockOn(node, r.Taint); lock != nil {
 					return blameDeadlock(lock)
 				}
@@ -241,17 +241,17 @@ func (t *triage) blameGroup(b batch, d *diagnosis.Diagnosis, at root) finding {
 	return found(r.Type, b.Namespace+"/"+r.Message, r.Message, t.orUnblockRollout(b, d, remedy))
 }
 
-// place names a group's nodes in a few words. It gives no count, as they may be a sample.
+// place names a group's nodes in a few words.
 func place(g *schedule.NodeGroup) string {
 	switch {
 	case g.Pool != nil:
 		return g.Pool.String()
-	case len(g.Nodes) > 1 && g.Label != "":
+	case g.Nodes.Len() > 1 && g.Label != "":
 		return "nodes of " + g.Label
-	case len(g.Nodes) > 1:
-		return g.Nodes[0] + " and others"
+	case g.Nodes.Len() > 1:
+		return g.Nodes.First() + " and others"
 	default:
-		return g.Nodes[0]
+		return g.Nodes.First()
 	}
 }
 

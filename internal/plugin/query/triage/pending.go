@@ -101,7 +101,7 @@ func (t *triage) blameVictims(node *schedule.Node) finding {
 // openNode names a node that would take the pod now, or is "".
 func openNode(d *diagnosis.Diagnosis) string {
 	if len(d.NodeGroups) > 0 && d.NodeGroups[0].Verdict != schedule.Blocked && d.NodeGroups[0].Pool == nil {
-		return d.NodeGroups[0].Nodes[0]
+		return d.NodeGroups[0].Nodes.First()
 	}
 	return ""
 }

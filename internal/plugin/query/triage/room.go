@@ -16,7 +16,7 @@ import (
 )
 
 func (t *triage) largest(g *schedule.NodeGroup, name corev1.ResourceName) (largest resource.Quantity) {
-	for _, node := range g.Nodes {
+	for node := range g.Nodes.All() {
 		if has := t.node(node).Status.Allocatable[name]; has.Cmp(largest) > 0 {
 			largest = has
 		}
@@ -38,7 +38,7 @@ func (t *triage) blameRoom(b batch, d *diagnosis.Diagnosis, at root) finding {
 	case t.autoscaled && b.Role() != cluster.Daemon && (len(b.pods) == 0 || t.isRecent(b.pods[0].Created, provisioningTime)):
 		return waits(ForProvisioning)
 	case b.Role() == cluster.Daemon:
-		return found(r.Type, name+" daemon", "nodes have no room ("+name+") for their DaemonSet pod, as on "+at.Nodes[0],
+		return found(r.Type, name+" daemon", "nodes have no room ("+name+") for their DaemonSet pod, as on "+at.Nodes.First(),
 			explain(b, "Move other pods off, or give the DaemonSet a priority class that preempts them"))
 	case r.Resource == corev1.ResourcePods:
 		return found(r.Type, name+" "+at.Label, "no room for another pod on "+place(at.NodeGroup),
@@ -79,7 +79,7 @@ func (t *triage) blameVolume(b batch, d *diagnosis.Diagnosis, at root) finding {
 			continue
 		}
 		if volume := storage.Volumes[claim.Volume]; volume != nil && volume.Nodes != nil {
-			if matches, _ := corev1helpers.MatchNodeSelectorTerms(t.node(at.Nodes[0]), volume.Nodes); !matches {
+			if matches, _ := corev1helpers.MatchNodeSelectorTerms(t.node(at.Nodes.First()), volume.Nodes); !matches {
 				needs := schedule.FormatTerms(volume.Nodes.NodeSelectorTerms)
 				return found(schedule.ReasonVolume, needs, "the volume needs "+needs+", and no node that the pod may use is there",
 					look("Bring up a node there. Keep the claim, which holds the data", "describe", "pv/"+claim.Volume))

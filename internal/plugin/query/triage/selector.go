@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
@@ -39,6 +40,20 @@ func (t *triage) blameSelector(b batch, d *diagnosis.Diagnosis) finding {
 			func(changed *cluster.Template) { changed.NodeSelector = labels.Merge(changed.NodeSelector, corrected) })
 	}
 	return found(schedule.ReasonNodeSelector, key+"="+value, fmt.Sprintf("no node has the label %s=%s", key, value), r)
+}
+
+// labelValues returns the values that the nodes have for each label.
+func labelValues(nodes []*corev1.Node) map[string]map[string]bool {
+	values := map[string]map[string]bool{}
+	for _, node := range nodes {
+		for key, value := range node.Labels {
+			if values[key] == nil {
+				values[key] = map[string]bool{}
+			}
+			values[key][value] = true
+		}
+	}
+	return values
 }
 
 func hasReason(d *diagnosis.Diagnosis, kind schedule.ReasonType) bool {

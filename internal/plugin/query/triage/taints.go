@@ -21,7 +21,7 @@ func blameTaint(b batch, d *diagnosis.Diagnosis, at root) finding {
 		if at.AutoscalingGroup != "" {
 			r = explain(b, "Do not tolerate it. Take it out of the node group")
 		} else if at.Pool == nil {
-			r = look("Do not tolerate it. Mend or replace the node", "describe", "node/"+at.Nodes[0])
+			r = look("Do not tolerate it. Mend or replace the node", "describe", "node/"+at.Nodes.First())
 		}
 		return foundOn(schedule.ReasonTaint, culprit.Key, place(at.NodeGroup), func(places []string) string {
 			if at.reason.About.Class == taint.Startup {
@@ -83,7 +83,7 @@ func blameCordon(b batch, at root) finding {
 	if len(at.Reasons) == 1 {
 		r = remedy{
 			advice: "Add a node, or uncordon one", warning: "Make sure that the work on the node is over.",
-			commands: []string{kubectl("uncordon", "node/"+at.Nodes[0])}, mends: true,
+			commands: []string{kubectl("uncordon", "node/"+at.Nodes.First())}, mends: true,
 		}
 	}
 	return found(schedule.ReasonCordon, at.Label, "the only room is behind a cordon, on "+place(at.NodeGroup), r)
@@ -96,7 +96,7 @@ func (t *triage) blameGate(b batch, at root) finding {
 			fmt.Sprintf("NodePool %s lists the taint of NodeGate %s under taints, so it adds no node", at.NodePool, name),
 			explain(b, "Move it to startupTaints"))
 	}
-	node := t.State.Node(at.Nodes[0])
+	node := t.State.Node(at.Nodes.First())
 	g := t.Gates[slices.IndexFunc(t.Gates, func(g *gate.Gate) bool { return g.Name == name })]
 	message := fmt.Sprintf("NodeGate %s holds %s", name, place(at.NodeGroup))
 	if at.reason.Stuck {

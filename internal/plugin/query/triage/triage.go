@@ -46,8 +46,7 @@ func Run(snapshot *cluster.Snapshot, settings cluster.Settings, inScope func(*cl
 		Judge: diagnosis.New(snapshot, settings), result: &Result{}, quotas: newQuotas(snapshot),
 		causes: map[causeKey]*Cause{}, commands: map[causeCommand]harm{}, gaps: map[gap.Gap]bool{},
 	}
-	t.labelValues = labelValues(snapshot.Nodes)
-	t.Unscored, t.Sample = true, (&sampler{snapshot: snapshot, labelValues: t.labelValues}).sample
+	t.Unscored, t.labelValues = true, labelValues(snapshot.Nodes)
 	if !snapshot.ReadAt.IsZero() {
 		t.Now = snapshot.ReadAt
 	}

@@ -433,15 +433,16 @@ func TestWhatCouldNotBeReadIsNeverCalledWell(t *testing.T) {
 	}
 }
 
-func TestASampleOfManyNodesKeepsTheOneThatMatters(t *testing.T) {
+func TestAmongManyNodesTheOneThatMattersIsFound(t *testing.T) {
+	const nodes = 400
 	var o objects
-	for i := range 2 * sampledAbove {
+	for i := range nodes {
 		n := node(fmt.Sprint("n", i), "")
 		o = append(o, n, pod(fmt.Sprint("filler-", i), "nodeName: "+n.Name+", "+cpu(2)))
 	}
 	const port = "containers: [{name: c, ports: [{hostPort: 80}]}]"
 	o = append(o, pod("pinned", "nodeSelector: {kubernetes.io/hostname: n77}, "+cpu(3)), pod("fits", port))
-	for i := range 2*sampledAbove - 1 {
+	for i := range nodes - 1 {
 		o = append(o, pod(fmt.Sprint("server-", i), fmt.Sprintf("nodeName: n%d, %s", i, port)))
 	}
 	if diff := cmp.Diff([]string{"1 Scheduler: fits", "1 Resources: pinned"}, summary(run(liveBuilder(o)))); diff != "" {
