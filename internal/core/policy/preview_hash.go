@@ -2,6 +2,7 @@ package policy
 
 import (
 	"maps"
+	"reflect"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -22,7 +23,10 @@ func nextPodLabels(snapshot *cluster.Snapshot, w *cluster.Workload) map[string]s
 	var newest *cluster.Pod
 	for _, pod := range w.Pods {
 		isNewer := newest == nil || pod.Created.After(newest.Created)
-		if isNewer && pod.Template.Labels[hashLabel] != "" && !pod.Terminating && !outdated(snapshot, w, pod) {
+		if !isNewer || pod.Template.Labels[hashLabel] == "" || pod.Terminating {
+			continue
+		}
+		if newest != nil && pod.Owner == newest.Owner || !outdated(snapshot, w, pod) {
 			newest = pod
 		}
 	}
@@ -42,5 +46,6 @@ func outdated(snapshot *cluster.Snapshot, deployment *cluster.Workload, pod *clu
 	template := replicaSet.Template
 	template.Labels = maps.Clone(template.Labels)
 	delete(template.Labels, hashLabel)
-	return !equality.Semantic.DeepEqual(template, deployment.Template)
+	// The first is far quicker, and settles most.
+	return !reflect.DeepEqual(&template, &deployment.Template) && !equality.Semantic.DeepEqual(template, deployment.Template)
 }

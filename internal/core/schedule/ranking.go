@@ -8,8 +8,10 @@ import (
 // ranking keeps the nodes in the order in which a pod without preferences would take them, so that choosing one
 // need not look at all. It is made when it is first needed, and brought up to date each time.
 type ranking struct {
-	// byTaints holds the nodes of each Node.taintSet, the best first.
-	byTaints [][]*Node
+	// byTaints holds the nodes of each Node.taintSet, the best first. They are indexes in nodes, since moving
+	// thousands of pointers is slow while the collector runs.
+	byTaints [][]int32
+	nodes    []*Node
 	changed  []*Node
 }
 
@@ -17,9 +19,11 @@ type ranking struct {
 type rank struct {
 	taintSet, pods int
 	utilization    float64
+	index          int32
 }
 
-func byRank(a, b *Node) int {
+func (r *ranking) compare(i, j int32) int {
+	a, b := r.nodes[i], r.nodes[j]
 	if order := cmp.Or(cmp.Compare(a.rank.utilization, b.rank.utilization), a.rank.pods-b.rank.pods); order != 0 {
 		return order
 	}
@@ -34,17 +38,17 @@ func (r *ranking) touch(node *Node) {
 }
 
 // ranked returns the nodes by their taints, the best of each first.
-func (s *State) ranked() [][]*Node {
+func (s *State) ranked() [][]int32 {
 	r := &s.ranking
 	isNew := r.byTaints == nil
-	r.byTaints = append(r.byTaints, make([][]*Node, len(s.taintSets)+1-len(r.byTaints))...)
+	r.byTaints = append(r.byTaints, make([][]int32, len(s.taintSets)+1-len(r.byTaints))...)
 	if isNew {
 		for _, node := range s.nodes {
 			node.rank = s.rankOf(node)
-			r.byTaints[node.taintSet] = append(r.byTaints[node.taintSet], node)
+			r.byTaints[node.taintSet] = append(r.byTaints[node.taintSet], node.rank.index)
 		}
 		for _, nodes := range r.byTaints {
-			slices.SortFunc(nodes, byRank)
+			slices.SortFunc(nodes, r.compare)
 		}
 	}
 	// A removed node is touched before any that takes its name, so no two that are filed compare as equal.
@@ -54,13 +58,13 @@ func (s *State) ranked() [][]*Node {
 			continue
 		}
 		if nodes := &r.byTaints[node.rank.taintSet]; node.rank.taintSet > 0 {
-			i, _ := slices.BinarySearchFunc(*nodes, node, byRank)
+			i, _ := slices.BinarySearchFunc(*nodes, node.rank.index, r.compare)
 			*nodes = slices.Delete(*nodes, i, i+1)
 		}
 		node.rank = now
 		if nodes := &r.byTaints[now.taintSet]; now.taintSet > 0 {
-			i, _ := slices.BinarySearchFunc(*nodes, node, byRank)
-			*nodes = slices.Insert(*nodes, i, node)
+			i, _ := slices.BinarySearchFunc(*nodes, now.index, r.compare)
+			*nodes = slices.Insert(*nodes, i, now.index)
 		}
 	}
 	r.changed = r.changed[:0]
@@ -71,7 +75,11 @@ func (s *State) rankOf(node *Node) rank {
 	if s.byName[node.Name] != node {
 		return rank{}
 	}
-	return rank{node.taintSet, len(node.Pods), node.Utilization()}
+	r, index := &s.ranking, node.rank.index
+	if node.rank.taintSet == 0 {
+		index, r.nodes = int32(len(r.nodes)), append(r.nodes, node)
+	}
+	return rank{node.taintSet, len(node.Pods), node.Utilization(), index}
 }
 
 // chooseByRank is ChooseAmong for all nodes. It gives up, and reports false, if that takes more than so many looks.
@@ -81,11 +89,14 @@ func (c *Check) chooseByRank(looks int) (best *Node, sure bool) {
 	wins := func(node *Node, s score) bool {
 		return best == nil || s.beats(bestScore) || s == bestScore && node.Name < best.Name
 	}
-	for _, nodes := range c.state.ranked() {
-		if len(nodes) == 0 || !c.Tolerates(nodes[0]) {
+	groups := c.state.ranked()
+	nodes := c.state.ranking.nodes
+	for _, group := range groups {
+		if len(group) == 0 || !c.Tolerates(nodes[group[0]]) {
 			continue
 		}
-		for _, node := range nodes {
+		for _, i := range group {
+			node := nodes[i]
 			s := scorer.score(node)
 			hope := s
 			if hope.preference = scorer.highest; !wins(node, hope) {

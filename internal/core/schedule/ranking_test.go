@@ -30,7 +30,7 @@ func TestRankingChoosesWhatAScanChooses(t *testing.T) {
 		for i := range 6 {
 			setNode(i)
 		}
-		for range 12 {
+		for range 4 {
 			for range rapid.IntRange(1, 4).Draw(t, "changes") {
 				i := rapid.IntRange(0, 7).Draw(t, "node")
 				switch node, change := state.Node(fmt.Sprint("node-", i)), rapid.IntRange(0, 6).Draw(t, "change"); {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"tollgate.dev/tollgate/internal/core/cluster"
+	"tollgate.dev/tollgate/internal/core/gap"
 	"tollgate.dev/tollgate/internal/core/schedule"
 	"tollgate.dev/tollgate/internal/plugin/engine/scheduler"
 )
@@ -56,6 +57,9 @@ func (c *Cluster) scheduleDaemonPod(p *Pod) {
 // A full one would take seconds more.
 const manyPods, smallSample = 20_000, 10
 
+// SmallSample is noted once that is done for the sake of thousands of different workloads, in any run.
+var SmallSample = gap.Unmodelled("which node each new pod gets: there are so many that each takes the best of %d nodes that fit", smallSample)
+
 // choose is the one place that picks a node. Like kube-scheduler, it scores only some of a large cluster's
 // nodes, and starts each search where the last one ended. The first pods of a short run get to see them all.
 func (c *Cluster) choose(class *Class, check *schedule.Check, candidates []*Node) *Node {
@@ -71,6 +75,12 @@ func (c *Cluster) choose(class *Class, check *schedule.Check, candidates []*Node
 	sample := enough
 	if c.untilQuiet() && q.placed > manyPods {
 		sample = smallSample
+	}
+	if !small && q.placed >= thorough && len(c.classes.byKey) > maxPlainClasses {
+		if sample = smallSample; !q.sampled {
+			q.sampled = true
+			c.note(nil, SmallSample)
+		}
 	}
 	preferred, avoided := q.preferred[:0], q.avoided[:0]
 	i := q.cursor % len(candidates)

@@ -25,6 +25,8 @@ type queue struct {
 
 	// scored counts what upstream has been shown for its scores.
 	created, placed, scored, effort int
+	// sampled is set once SmallSample has been noted.
+	sampled bool
 	// cursor is where the next search for nodes starts.
 	cursor int
 	// preferred and avoided are scratch space for choose.

@@ -37,8 +37,6 @@ type Autoscaler struct {
 	cold        int
 	coldIsStale bool
 	scaler      scaler
-	// triesSeldom is set once a trial has been too large to make in every loop.
-	triesSeldom bool
 }
 
 // Usage is what the nodes have cost.
@@ -75,11 +73,11 @@ func (a *Autoscaler) Follow(e engine.Event) {
 
 // NotChecked names what the run has left out.
 func (a *Autoscaler) NotChecked() gap.List {
-	if !a.triesSeldom {
+	if a.scaler.nextTrial == 0 {
 		return nil
 	}
-	return gap.List{gap.Unmodelled("the exact times of scale-down: over %d pods are on underused nodes, so the search for nodes to drain "+
-		"is played every %s and not in every loop; each node is tried again before it is drained", largeTrial, timeline.Span(trialInterval))}
+	return gap.List{gap.Unmodelled("the exact times of scale-down: over %d pods were on underused nodes, so the search for nodes to drain "+
+		"is played at most every %s; each node is tried again before it is drained", largeTrial, timeline.Span(trialInterval))}
 }
 
 // ColdNodes counts the nodes that boot, or have a taint with which they joined.

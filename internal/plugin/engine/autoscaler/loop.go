@@ -19,7 +19,7 @@ type scaler struct {
 	lastAdd, lastDelete time.Duration
 	halted              bool
 	last                drainTrial
-	// nextTrial is set after a large trial, whose verdicts stand until then.
+	// nextTrial is set once a trial has been large. The last verdicts stand at least until then.
 	nextTrial time.Duration
 	// These are scratch space for scale-down.
 	unneeded, occupied, others []*Node

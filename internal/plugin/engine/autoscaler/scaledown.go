@@ -12,8 +12,8 @@ import (
 	"tollgate.dev/tollgate/internal/plugin/engine/timeline"
 )
 
-// A trial that moves more than largeTrial pods without a shortcut is made only every trialInterval. Making it in every loop
-// would take minutes for an hour of a large cluster.
+// Once a trial has moved more than largeTrial pods without a shortcut, one is made at most every trialInterval. One in every
+// loop would take minutes for an hour of a large cluster.
 const (
 	largeTrial    = 1000
 	trialInterval = 5 * time.Minute
@@ -21,8 +21,7 @@ const (
 
 // scaleDown follows core/scaledown: it keeps each node's clock, and deletes those whose time is up.
 func (a *Autoscaler) scaleDown(settling bool) {
-	putOff := a.Now < a.scaler.nextTrial
-	unneeded := a.findUnneeded(putOff)
+	unneeded, putOff := a.findUnneeded()
 	if settling || a.Now < a.scaler.lastAdd+a.Config.DelayAfterAdd || a.Now < a.scaler.lastDelete+a.Config.DelayAfterDelete {
 		return
 	}
@@ -114,7 +113,7 @@ func (a *Autoscaler) isUpcoming(n *Node) bool {
 
 // findUnneeded follows categorizeNodes in core/scaledown/planner. Empty nodes come first.
 // While trials are put off, the others keep their last verdict.
-func (a *Autoscaler) findUnneeded(putOff bool) []*Node {
+func (a *Autoscaler) findUnneeded() (unneeded []*Node, putOff bool) {
 	unneeded, occupied, others := a.scaler.unneeded[:0], a.scaler.occupied[:0], a.scaler.others[:0]
 	for _, n := range a.Nodes {
 		switch {
@@ -132,7 +131,7 @@ func (a *Autoscaler) findUnneeded(putOff bool) []*Node {
 		}
 	}
 	a.scaler.occupied, a.scaler.others = occupied, others
-	if putOff {
+	if putOff = a.putsOffTrial(occupied); putOff {
 		for _, n := range occupied {
 			if n.Avoided {
 				unneeded = append(unneeded, n)
@@ -140,8 +139,9 @@ func (a *Autoscaler) findUnneeded(putOff bool) []*Node {
 		}
 	} else if len(occupied) > 0 {
 		unneeded = append(unneeded, a.tryDrains(occupied, others)...)
-		if a.scaler.last.effort > largeTrial && !a.NoShortcuts && a.Config.ScanInterval < trialInterval {
-			a.scaler.nextTrial, a.triesSeldom = a.Now+trialInterval, true
+		isLarge := a.scaler.last.effort > largeTrial && !a.NoShortcuts && a.Config.ScanInterval < trialInterval
+		if isLarge || a.scaler.nextTrial > 0 {
+			a.scaler.nextTrial = a.Now + trialInterval
 		}
 	}
 	a.scaler.unneeded = unneeded
@@ -150,7 +150,24 @@ func (a *Autoscaler) findUnneeded(putOff bool) []*Node {
 			n.Avoided, n.unneededSince = true, a.Now
 		}
 	}
-	return unneeded
+	return unneeded, putOff
+}
+
+// putsOffTrial reports whether the verdicts of the last trial still stand: it is recent, or no other node could be added to them.
+func (a *Autoscaler) putsOffTrial(occupied []*Node) bool {
+	if a.scaler.nextTrial == 0 || a.Now < a.scaler.nextTrial {
+		return a.scaler.nextTrial > 0
+	}
+	for _, n := range occupied {
+		if n.Avoided {
+			continue
+		}
+		if !slices.ContainsFunc(n.Workers, a.keepsNode) {
+			return false
+		}
+		n.recheckAt = a.Now + a.Config.RecheckTimeout
+	}
+	return true
 }
 
 func (a *Autoscaler) utilization(n *Node) float64 {

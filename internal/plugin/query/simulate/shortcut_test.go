@@ -4,14 +4,17 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"tollgate.dev/tollgate/internal/core/coretest"
+	"tollgate.dev/tollgate/internal/core/gap"
 )
 
 // randomInput is two small pools with jobs, taints and, at times, a gate and pods that mind their neighbours.
@@ -38,6 +41,11 @@ func randomInput(seed uint64) Input {
 			`topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule,
 				labelSelector: {matchLabels: {app: web}}}]`,
 		) + `}}}}`)),
+	}
+	if r.IntN(2) == 0 {
+		objects = append(objects, new(coretest.YAML[policyv1.PodDisruptionBudget](`{metadata: {name: b}, spec: {`+
+			pick("maxUnavailable: 1", "minAvailable: 5")+`, selector: `+pick("{}", "{matchLabels: {app: web}}",
+			"{matchExpressions: [{key: app, operator: DoesNotExist}]}")+`}}`)))
 	}
 	if r.IntN(2) == 0 {
 		objects = append(objects, gateOf(`{expectedDuration: `+pick("5m", "25m")+`, timeout: `+pick("20m", "1h")+`, holdAutoscaler: true}`))
@@ -70,5 +78,44 @@ func TestShortcutsChangeNoResult(t *testing.T) {
 	}
 	if min(total.NodesBought, total.NodesDeleted, total.PodsEvicted) < 100 {
 		t.Errorf("too little happened for the comparison to mean much: %+v", total)
+	}
+}
+
+// largeInput has 1,200 pods with anti-affinity on underused nodes, and a pool that could take them.
+func largeInput(steps string) Input {
+	var objects []runtime.Object
+	for i := range 60 {
+		objects = append(objects, new(coretest.YAML[appsv1.Deployment](fmt.Sprintf(`{metadata: {name: w%d}, spec: {replicas: 20,
+			template: {metadata: {labels: {app: w%[1]d}}, spec: {containers: [{resources: {requests: {cpu: 100m}}}],
+				affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname,
+					labelSelector: {matchLabels: {app: w%[1]d}}}]}}}}}}`, i))))
+	}
+	return inputOf(`
+duration: 12m
+autoscaler: {args: [--scan-interval=1m, --scale-down-unneeded-time=7m]}
+nodePools:
+- {name: a, nodes: 110, max: 110, allocatable: {cpu: 8}}
+- {name: b, nodes: 30, min: 30, taints: [{key: k, effect: NoSchedule}], allocatable: {cpu: 8}}
+steps:
+- {at: 30s, taint: {pool: b, taints: [k-]}}
+`+steps, objects...)
+}
+
+func TestALargeTrialIsPutOffAndTheAnswerSaysSo(t *testing.T) {
+	for steps, deleted := range map[string]int{
+		"": 5,
+		// After the trial, every node is closed. None may be drained on its old verdict.
+		`- {at: 2m, taint: {pool: a, taints: ["k:NoSchedule"]}}
+- {at: 2m, taint: {pool: b, taints: ["k:NoSchedule"]}}`: 0,
+	} {
+		long := largeInput(steps)
+		long.noShortcuts = true
+		want, got := mustRun(t, long), mustRun(t, largeInput(steps))
+		if got.Summary != want.Summary || got.Summary.NodesDeleted != deleted || got.Summary.PodsPending > 0 {
+			t.Errorf("%q: got %+v, want %+v with %d deleted", steps, got.Summary, want.Summary, deleted)
+		}
+		if !slices.ContainsFunc(got.NotChecked, func(g gap.Gap) bool { return strings.Contains(fmt.Sprint(g), "times of scale-down") }) {
+			t.Errorf("%q: the answer does not say what it left out: %v", steps, got.NotChecked)
+		}
 	}
 }

@@ -27,6 +27,8 @@ type Cluster struct {
 	Caveats gap.List
 
 	placedFirst []Rollout
+	// placedBySample is set if Populate has looked at few nodes for some pods.
+	placedBySample bool
 	// replacedRelocations are those that stood before manifests were applied. Applying one does not change its status.
 	replacedRelocations []*v1alpha1.Relocation
 	// appliedRelocations are those of the manifests. The question is what they do, even if they stood already.

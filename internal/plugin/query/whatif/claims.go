@@ -3,6 +3,8 @@ package whatif
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/schedule"
 )
@@ -35,8 +37,19 @@ func (s *indexedCluster) takes(w *cluster.Workload, member string) func(*schedul
 	}
 	// Pods come and go, so each node is asked as if it were empty.
 	return func(node *schedule.Node) bool {
-		return next.MayUse(node) && schedule.HasSpreadKeys(&next.Template, node) && check.Feasible(schedule.NewNode(node.Node))
+		return next.MayUse(node) && schedule.HasSpreadKeys(&next.Template, node) && check.Feasible(s.emptied(node))
 	}
+}
+
+// emptied returns a node without its pods.
+func (s *indexedCluster) emptied(node *schedule.Node) *schedule.Node {
+	if s.empty == nil {
+		s.empty = map[*corev1.Node]*schedule.Node{}
+	}
+	if s.empty[node.Node] == nil {
+		s.empty[node.Node] = schedule.NewNode(node.Node)
+	}
+	return s.empty[node.Node]
 }
 
 // elsewhere returns where one more pod would go or, if each has its own claims, the worst place of those given.

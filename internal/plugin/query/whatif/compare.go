@@ -23,6 +23,8 @@ type comparison struct {
 	// changed holds the nodes that are new or different, and opened those that may take more.
 	changed map[string]bool
 	opened  []*schedule.Node
+	// eligible holds the answers of newlyEligible.
+	eligible map[reachKey][]*schedule.Node
 	// redefined holds the nodes that get other labels or resources.
 	redefined    map[string]bool
 	changedPools []poolChange
@@ -35,7 +37,7 @@ type comparison struct {
 // Compare makes a change, runs until nothing more happens, and compares. after must derive from before, and
 // before from Populate. The error is an *engine.LimitError.
 func Compare(before, after Cluster) (*Outcome, error) {
-	c := &comparison{before: indexedCluster{before, engine.Index(&before.Snapshot, before.options())}}
+	c := &comparison{before: indexedCluster{Cluster: before, model: engine.Index(&before.Snapshot, before.options())}}
 	if after.Tollgate {
 		after.Remembered = remember(after.Remembered, before.Nodes)
 	}
@@ -97,7 +99,7 @@ func Compare(before, after Cluster) (*Outcome, error) {
 }
 
 func (c *comparison) compareNodes() {
-	c.changed, c.redefined = map[string]bool{}, map[string]bool{}
+	c.changed, c.redefined, c.eligible = map[string]bool{}, map[string]bool{}, map[reachKey][]*schedule.Node{}
 	for _, node := range c.model.State.Nodes() {
 		was := c.before.model.State.Node(node.Name)
 		if was != nil && was.Node == node.Node {
@@ -153,7 +155,7 @@ func remember(known []corev1.Taint, nodes []*corev1.Node) []corev1.Taint {
 func sameAmounts(a, b corev1.ResourceList) bool { return maps.EqualFunc(a, b, resource.Quantity.Equal) }
 
 func opens(was, now *corev1.Node) bool {
-	return was.Spec.Unschedulable != now.Spec.Unschedulable || !maps.Equal(was.Labels, now.Labels) ||
+	return was.Spec.Unschedulable && !now.Spec.Unschedulable || !maps.Equal(was.Labels, now.Labels) ||
 		slices.ContainsFunc(was.Spec.Taints, func(t corev1.Taint) bool { return !engine.HasTaint(now, t) })
 }
 
@@ -172,6 +174,9 @@ func (c *comparison) findDependants() {
 func (c *comparison) noteGaps() {
 	c.note(c.Unseen...)
 	c.note(c.Caveats...)
+	if c.before.placedBySample {
+		c.note(engine.SmallSample)
+	}
 	if len(c.before.Pods)+len(c.Pods)+len(c.started) == 0 && !c.Live && len(c.Nodes)+len(c.before.Nodes) > 0 {
 		c.note(gap.Missing("the input has no pods, so nothing is known to run on these nodes; add them with -f"))
 	}

@@ -27,15 +27,15 @@ func (c *comparison) asksDifferently(w, was *cluster.Workload) bool {
 
 // gained returns up to limit nodes that the workload may use and could not before.
 func (c *comparison) gained(w, was *cluster.Workload, limit int) []*schedule.Node {
-	nodes := c.opened
-	if c.asksDifferently(w, was) {
-		nodes = c.model.State.Nodes()
+	different := c.asksDifferently(w, was)
+	if !different && len(c.opened) == 0 {
+		return nil
 	}
 	var gained []*schedule.Node
 	var takes func(*schedule.Node) bool
-	for _, node := range nodes {
-		if len(gained) == limit || !c.nextPod(w).MayUse(node) || c.before.nextPod(was).MayUse(c.before.model.State.Node(node.Name)) {
-			continue
+	for _, node := range c.newlyEligible(c.nextPod(w), c.before.nextPod(was), different) {
+		if len(gained) == limit {
+			break
 		}
 		if takes == nil {
 			takes = c.takes(w, "")
@@ -46,6 +46,47 @@ func (c *comparison) gained(w, was *cluster.Workload, limit int) []*schedule.Nod
 		}
 	}
 	return gained
+}
+
+// reachKey is all that decides which nodes a pod may use now and could not before.
+type reachKey struct {
+	now, then             engine.ClassKey
+	different, wasRefused bool
+}
+
+func nodeRules(t *cluster.Template) engine.ClassKey {
+	return engine.KeyOf("", &cluster.Template{
+		NodeName: t.NodeName, Tolerations: t.Tolerations, NodeSelector: t.NodeSelector, NodeAffinity: t.NodeAffinity,
+	})
+}
+
+// newlyEligible is scanForEligible. Thousands of workloads have a few ways to choose nodes between them, so it remembers.
+func (c *comparison) newlyEligible(now, then *engine.NextPod, different bool) []*schedule.Node {
+	const few = 100
+	if !different && len(c.opened) < few || now.Refusal != "" || now.Candidate.Daemon != nil {
+		return c.scanForEligible(now, then, different)
+	}
+	key := reachKey{nodeRules(&now.Template), nodeRules(&then.Template), different, then.Refusal != ""}
+	nodes, known := c.eligible[key]
+	if !known {
+		nodes = c.scanForEligible(now, then, different)
+		c.eligible[key] = nodes
+	}
+	return nodes
+}
+
+// scanForEligible returns the nodes that a pod may use and could not before. Unless its rules are different, those have changed.
+func (c *comparison) scanForEligible(now, then *engine.NextPod, different bool) (eligible []*schedule.Node) {
+	nodes := c.opened
+	if different {
+		nodes = now.Rules.Shortlist()
+	}
+	for _, node := range nodes {
+		if now.MayUse(node) && !then.MayUse(c.before.model.State.Node(node.Name)) {
+			eligible = append(eligible, node)
+		}
+	}
+	return eligible
 }
 
 // compareReach finds the nodes that a workload's next pod gains and loses.

@@ -10,6 +10,7 @@ import (
 
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gap"
+	"tollgate.dev/tollgate/internal/core/schedule"
 	"tollgate.dev/tollgate/internal/core/taint"
 	"tollgate.dev/tollgate/internal/plugin/engine"
 )
@@ -18,6 +19,8 @@ import (
 type indexedCluster struct {
 	Cluster
 	model *engine.Cluster
+	// empty holds the answers of emptied.
+	empty map[*corev1.Node]*schedule.Node
 }
 
 func (c Cluster) options() engine.Options {
@@ -242,6 +245,7 @@ func Populate(c Cluster, isManifest func(cluster.Ref) bool) (Cluster, error) {
 		return c, err
 	}
 	c = r.result()
+	c.placedBySample = r.gaps[engine.SmallSample]
 	for _, daemons := range []bool{true, false} {
 		for _, w := range r.model.Sources {
 			if rollout, ok := r.rolloutOf(w); ok && (w.Role() == cluster.Daemon) == daemons {
