@@ -143,9 +143,11 @@ func (s *State) SetNode(object *corev1.Node) *Node {
 		s.nodes = slices.Insert(s.nodes, s.position(object.Name), node)
 		s.byName[object.Name] = node
 	}
+	if node.Node == nil || node.Node == object || !maps.Equal(node.Labels, object.Labels) {
+		s.byLabel = nil
+	}
 	node.set(object)
 	s.ranking.touch(node)
-	s.byLabel = nil
 	s.generation++
 	s.pools.nodeChanges++
 	s.nodeIndex = nil
