@@ -3,6 +3,7 @@ package cluster
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,7 +29,7 @@ type Builder struct {
 	poolSources
 
 	nodes          map[Ref]*corev1.Node
-	pods           map[Ref]*Pod
+	pods           podsByNamespace
 	controllers    map[Ref]*Workload
 	policies       map[Ref]*v1alpha1.PlacementPolicy
 	gates          map[Ref]*v1alpha1.NodeGate
@@ -68,7 +69,7 @@ type Builder struct {
 func NewBuilder() *Builder {
 	return &Builder{
 		nodes:          map[Ref]*corev1.Node{},
-		pods:           map[Ref]*Pod{},
+		pods:           podsByNamespace{},
 		controllers:    map[Ref]*Workload{},
 		policies:       map[Ref]*v1alpha1.PlacementPolicy{},
 		gates:          map[Ref]*v1alpha1.NodeGate{},
@@ -109,7 +110,7 @@ func (b *Builder) Add(object runtime.Object) {
 		b.version.Lowest = max(b.version.Lowest, MinorVersion(o.Status.NodeInfo.KubeletVersion))
 	case *corev1.Pod:
 		pod := b.siblings.reduce(o)
-		b.pods[pod.Ref()] = pod
+		b.pods[pod.Namespace] = append(b.pods[pod.Namespace], pod)
 	case *corev1.Namespace:
 		b.namespaces[o.Name] = NewNamespace(&o.ObjectMeta)
 	case *nodev1.RuntimeClass:
@@ -212,7 +213,7 @@ func (b *Builder) Snapshot() *Snapshot {
 	controllers, unchecked := b.withCustom()
 	s := &Snapshot{
 		Nodes:           sortedByRef(b.nodes),
-		Pods:            sortedByRef(b.pods),
+		Pods:            b.pods.sorted(),
 		Controllers:     sortedByRef(controllers),
 		Unchecked:       unchecked,
 		Kinds:           b.kinds,
@@ -255,6 +256,23 @@ func (b *Builder) Snapshot() *Snapshot {
 func withoutNamespace[T metav1.Object](object T) T {
 	object.SetNamespace("")
 	return object
+}
+
+// podsByNamespace holds pods in the order of adding. That is nearly their order by name, which a map of all would lose.
+type podsByNamespace map[string][]*Pod
+
+// sorted keeps the last pod of each name.
+func (p podsByNamespace) sorted() (sorted []*Pod) {
+	for _, namespace := range slices.Sorted(maps.Keys(p)) {
+		pods := p[namespace]
+		slices.SortStableFunc(pods, func(a, b *Pod) int { return strings.Compare(a.Name, b.Name) })
+		for i, pod := range pods {
+			if i+1 == len(pods) || pods[i+1].Name != pod.Name {
+				sorted = append(sorted, pod)
+			}
+		}
+	}
+	return slices.Clip(sorted)
 }
 
 func sortedByRef[T any](objects map[Ref]T) []T {

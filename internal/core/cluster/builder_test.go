@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -33,6 +34,21 @@ func TestBuilderSortsAndKeepsTheLastOfEachObject(t *testing.T) {
 	}
 	if was, is := before.Controllers[1].Replicas, after.Controllers[1].Replicas; was != 1 || is != 3 {
 		t.Errorf("replicas are %d in the earlier snapshot and %d in the later, want 1 and 3", was, is)
+	}
+}
+
+func TestBuilderSortsPodsAndKeepsTheLastOfEachName(t *testing.T) {
+	builder := cluster.NewBuilder()
+	for i, ref := range [][2]string{{"b", "y"}, {"a", "z"}, {"b", "x"}, {"b", "y"}, {"a", "y"}, {"b", "y"}} {
+		builder.Add(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ref[0], Name: ref[1]}, Spec: corev1.PodSpec{NodeName: fmt.Sprint(i)}})
+		builder.Snapshot()
+	}
+	var got []string
+	for _, pod := range builder.Snapshot().Pods {
+		got = append(got, pod.Namespace+"/"+pod.Name+" on "+pod.Node)
+	}
+	if diff := cmp.Diff([]string{"a/y on 4", "a/z on 1", "b/x on 2", "b/y on 5"}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

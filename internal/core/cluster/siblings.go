@@ -12,7 +12,8 @@ import (
 // siblings reduces pods so that each shares what it can with the one before. Pods are read in order of
 // name, which brings those of one controller together.
 type siblings struct {
-	object   *corev1.Pod
+	// spec is a copy, since a reader may use the object's memory again.
+	spec     corev1.PodSpec
 	pod      *Pod
 	resizing bool
 	// bare is scratch space, since a pod is large.
@@ -22,7 +23,7 @@ type siblings struct {
 func (s *siblings) reduce(object *corev1.Pod) *Pod {
 	var pod *Pod
 	inResize := resizing(object)
-	if s.object != nil && IsStored(object) && sameContainers(&object.Spec, &s.object.Spec) && !s.resizing && !inResize {
+	if s.pod != nil && IsStored(object) && sameContainers(&object.Spec, &s.spec) && !s.resizing && !inResize {
 		// Adding up requests is most of the work.
 		s.bare = *object
 		s.bare.Spec.Containers, s.bare.Spec.InitContainers = nil, nil
@@ -37,12 +38,33 @@ func (s *siblings) reduce(object *corev1.Pod) *Pod {
 		if maps.EqualFunc(pod.Template.Requests, last.Template.Requests, resource.Quantity.Equal) {
 			pod.Template.Requests = last.Template.Requests
 		}
-		if reflect.DeepEqual(pod.Template, last.Template) {
+		if equalTemplates(pod.Template, last.Template) {
 			pod.Template = last.Template
 		}
 	}
-	s.object, s.pod, s.resizing = object, pod, inResize
+	s.spec, s.pod, s.resizing = object.Spec, pod, inResize
 	return pod
+}
+
+// equalTemplates is reflect.DeepEqual, but several times as quick for fields that share their memory.
+func equalTemplates(a, b *Template) bool {
+	these, those := reflect.ValueOf(a).Elem(), reflect.ValueOf(b).Elem()
+	for i := range these.NumField() {
+		var same bool
+		x, y := these.Field(i), those.Field(i)
+		switch x.Kind() {
+		case reflect.Slice:
+			same = x.UnsafePointer() == y.UnsafePointer() && x.Len() == y.Len()
+		case reflect.Map, reflect.Pointer:
+			same = x.UnsafePointer() == y.UnsafePointer()
+		case reflect.String, reflect.Bool:
+			same = x.Equal(y)
+		}
+		if !same && !reflect.DeepEqual(x.Addr().Interface(), y.Addr().Interface()) {
+			return false
+		}
+	}
+	return true
 }
 
 // sameContainers is true of two specs whose containers a reader has let share memory, and that agree in all else
