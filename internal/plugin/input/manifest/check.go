@@ -56,6 +56,19 @@ type checker struct {
 	*Document
 	rules    taint.Rules
 	findings []Finding
+	whole    outlined
+}
+
+// fieldAt returns the field path of a JSON pointer.
+func (c *checker) fieldAt(at jsontext.Pointer) string {
+	field, _ := c.whole.follow(at)
+	return field
+}
+
+// valueAt is the document's, but does not parse it again for each value.
+func (c *checker) valueAt(at jsontext.Pointer) jsontext.Value {
+	_, part := c.whole.follow(at)
+	return part.value
 }
 
 func (c *checker) report(problem Problem, at jsontext.Pointer, cause, remedy string) {
@@ -65,12 +78,14 @@ func (c *checker) report(problem Problem, at jsontext.Pointer, cause, remedy str
 // Check returns the mistakes in the document, given the result of its Object method. What an API server
 // has stored is not validated again, so a dump's pods cost next to nothing.
 func (d *Document) Check(object runtime.Object, rules taint.Rules) []Finding {
-	c := checker{Document: d, rules: rules}
+	c := checker{Document: d, rules: rules, whole: outlined{value: d.JSON}}
 	meta, isTyped := object.(metav1.Object)
 	kind, isWorkload := d.WorkloadKind()
 	switch {
 	case d.leftOut != nil:
 		return []Finding{{NotRead, d.leftOut}}
+	case isTyped && d.soundUnder != nil && *d.soundUnder == rules:
+		return nil
 	case d.Kind == "Provisioner" && d.GroupVersionKind().Group == platform.NodePools.Group:
 		c.report(NotRead, "", "Karpenter's old kind of pool is not read, so its nodes are left out", "convert it to a NodePool")
 	case !isTyped:
@@ -83,7 +98,9 @@ func (d *Document) Check(object runtime.Object, rules taint.Rules) []Finding {
 			c.checkPatterns("/metadata", meta)
 		}
 	case isWorkload && (!cluster.IsStored(object) || metav1.GetControllerOfNoCopy(meta) == nil):
-		c.checkWorkload(object, meta, pointerOf(kind.TemplatePath))
+		if c.checkWorkload(object, meta, pointerOf(kind.TemplatePath)); len(c.findings) == 0 {
+			d.soundUnder = new(rules)
+		}
 	}
 	return c.findings
 }

@@ -27,7 +27,7 @@ var (
 func (c *checker) checkFields(spec jsontext.Pointer) {
 	c.checkDepth(spec)
 	c.checkMembers(spec, podSpecRemedy)
-	for _, finding := range c.decodeStrictly(spec) {
+	for _, finding := range c.decodeStrictly(&c.whole, spec) {
 		steps := parsePath(finding.Detail.Field)
 		if name := steps[len(steps)-1]; slices.Contains(placementFields, name) {
 			finding = Finding{NestedField, c.ErrorAt(finding.Detail.Field, noEffectHere, c.moveTo(spec, name))}
@@ -71,12 +71,13 @@ func (c *checker) checkMembers(at jsontext.Pointer, remedyFor func(key string) s
 }
 
 // decodeStrictly returns the unknown fields and wrong types in the tolerations and affinity of a spec.
-func (d *Document) decodeStrictly(spec jsontext.Pointer) []Finding {
+func (d *Document) decodeStrictly(whole *outlined, spec jsontext.Pointer) []Finding {
 	c := &errorCollector{document: d, options: json.JoinOptions(lenient, json.RejectUnknownMembers(true))}
-	field, value := follow(d.JSON, spec)
-	parts := members(value)
-	c.collect(childField(field, "tolerations"), "tolerations", parts["tolerations"], reflect.TypeFor[[]corev1.Toleration]())
-	c.collect(childField(field, "affinity"), "affinity", parts["affinity"], reflect.TypeFor[corev1.Affinity]())
+	field, parts := whole.follow(spec)
+	tolerations, _ := parts.child("tolerations")
+	affinity, _ := parts.child("affinity")
+	c.collect(childField(field, "tolerations"), "tolerations", tolerations.value, reflect.TypeFor[[]corev1.Toleration]())
+	c.collect(childField(field, "affinity"), "affinity", affinity.value, reflect.TypeFor[corev1.Affinity]())
 	return c.findings
 }
 

@@ -58,7 +58,7 @@ func (c *checker) checkWorkspace(w *platform.DevWorkspace) {
 		spec := override.Pointer + "/spec"
 		c.checkMembers(override.Pointer, podTemplateRemedy)
 		c.checkMembers(spec, podSpecRemedy)
-		c.findings = append(c.findings, c.decodeStrictly(spec)...)
+		c.findings = append(c.findings, c.decodeStrictly(&c.whole, spec)...)
 		if pod, err := override.Decode(); err == nil {
 			c.checkKeys(override.Pointer+"/metadata", pod)
 			c.checkTolerations(spec, pod.Spec.Tolerations)
@@ -98,5 +98,5 @@ func (c *checker) checkPlacement(at jsontext.Pointer, nodesField string) {
 			return suggest(key, "tolerations", nodesField)
 		}
 	})
-	c.findings = append(c.findings, c.decodeStrictly(at)...)
+	c.findings = append(c.findings, c.decodeStrictly(&c.whole, at)...)
 }

@@ -144,7 +144,7 @@ func (p *customPod) readTemplate(d *Document) {
 	for _, name := range append([]string{"priorityClassName"}, placementFields...) {
 		p.computed = p.computed || p.podSpec.at(name).hasPlaceholder()
 	}
-	for _, f := range d.decodeStrictly(p.podSpec.pointer) {
+	for _, f := range d.decodeStrictly(&outlined{value: d.JSON}, p.podSpec.pointer) {
 		if f.Problem == UnknownField {
 			p.findings = append(p.findings, f)
 		}

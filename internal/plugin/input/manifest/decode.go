@@ -28,15 +28,30 @@ func (d *Document) Object() (runtime.Object, error) {
 	if d.Name == "" {
 		return nil, kind.fault(d.missingName())
 	}
-	object := kind.empty.DeepCopyObject()
-	if err := json.Unmarshal(d.JSON, object, d.decodeOptions()); err != nil {
-		return nil, kind.fault(d.decodeError("", err))
+	object := d.decoded
+	if object != nil {
+		d.decoded = nil
+	} else {
+		object = kind.empty.DeepCopyObject()
+		if err := json.Unmarshal(d.JSON, object, d.decodeOptions()); err != nil {
+			return nil, kind.fault(d.decodeError("", err))
+		}
 	}
 	if meta, ok := object.(metav1.Object); ok {
 		meta.SetNamespace(d.Namespace)
 		meta.SetName(d.Name)
 	}
 	return object, nil
+}
+
+// decodeAhead does most of Object's work, where that can use another core. It leaves faults for Object to explain.
+func (f *fragment) decodeAhead() {
+	d := Document{APIVersion: f.APIVersion, Kind: f.Kind}
+	if kind := d.typedKind(); kind != nil {
+		if object := kind.empty.DeepCopyObject(); json.Unmarshal(f.json, object, d.decodeOptions()) == nil {
+			f.decoded = object
+		}
+	}
 }
 
 // decodeOptions ignores unknown fields, except in Tollgate's own group, where a misspelt selector would match everything.

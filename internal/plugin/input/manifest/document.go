@@ -5,9 +5,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
+	"tollgate.dev/tollgate/internal/core/taint"
 	"tollgate.dev/tollgate/internal/core/workload"
 )
 
@@ -47,6 +49,10 @@ type Document struct {
 	generated, stored bool
 	// replica is the object, if it was decoded as it was read.
 	replica *corev1.Pod
+	// decoded is what the first call of Object gives, if that was decoded ahead.
+	decoded runtime.Object
+	// soundUnder is set once Check has found nothing in a workload. One in a folder is checked twice for each pass.
+	soundUnder *taint.Rules
 	// leftOut is why a Loader did not add an object of an optional kind.
 	leftOut *Error
 	// defaultNamespace and kinds are those of the Input.
@@ -123,7 +129,7 @@ func (d *Document) GroupVersionKind() schema.GroupVersionKind {
 
 // PlaceOf returns the file and line of a field, named as field.Path prints it: spec.tolerations[1].effect or
 // metadata.labels[example.com/team]. For a field that is absent it returns those of the nearest
-// parent. It parses the source again, so call it only for what is reported.
+// parent. The first call parses the source again, so call it only for what is reported.
 func (d *Document) PlaceOf(field string) (file string, line int) {
 	switch {
 	case d.origin != nil:
@@ -150,12 +156,6 @@ func (d *Document) ErrorAt(field, cause, remedy string) *Error {
 		Reason: Invalid, File: file, Line: line, InFolder: d.InFolder,
 		Object: d.Ref(), Field: field, Cause: cause, Remedy: remedy,
 	}
-}
-
-// fieldAt returns the field path of a JSON pointer.
-func (d *Document) fieldAt(at jsontext.Pointer) string {
-	field, _ := follow(d.JSON, at)
-	return field
 }
 
 // valueAt returns nil for a field that is absent.

@@ -36,6 +36,8 @@ type file struct {
 	// comments holds the lines since the last YAML document, which is lastYAML.
 	comments []byte
 	lastYAML *source
+	// documents holds the YAML documents that have been read and not yet yielded. Flush it before yielding anything else.
+	documents *list
 }
 
 func (f *file) read(r io.Reader) {
@@ -44,7 +46,7 @@ func (f *file) read(r io.Reader) {
 	for f.reading() && len(f.peek(1)) > 0 {
 		f.readNext()
 	}
-	if f.lastYAML != nil {
+	if f.flushDocuments(); f.lastYAML != nil {
 		f.lastYAML.below = f.comments
 	}
 	if f.failed() && f.reading() {
@@ -85,10 +87,13 @@ func (f *file) readNext() {
 	case isDocumentMarker(head):
 		f.take(len("---"))
 	case hasPrefix(head, logsStart):
-		f.skipLogs()
+		if f.flushDocuments() {
+			f.skipLogs()
+		}
 	case jsonStart.Match(content):
-		f.take(len(head) - len(content))
-		f.readJSON()
+		if f.take(len(head) - len(content)); f.flushDocuments() {
+			f.readJSON()
+		}
 	default:
 		f.readYAML()
 		f.comments = nil

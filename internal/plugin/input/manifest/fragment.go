@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 type typeMeta struct {
@@ -33,6 +34,8 @@ type fragment struct {
 	locate locator
 
 	metadata, items jsontext.Value
+	// decoded is the object, if that was done ahead.
+	decoded runtime.Object
 }
 
 func newFragment(value jsontext.Value, line int, locate locator) (*fragment, *Error) {
@@ -165,7 +168,9 @@ func (f *file) newDocument(value *fragment, inherited typeMeta) (*Document, *Err
 		d.JSON = withType(value.json, t)
 	}
 
-	d.resolveVariables(f.variables)
+	if d.resolveVariables(f.variables); bytes.Equal(d.JSON, value.json) {
+		d.decoded = value.decoded
+	}
 	d.Namespace = f.namespaceOf(d)
 	return d, nil
 }

@@ -50,7 +50,7 @@ type Input struct {
 	Progress func(file string, read, size int64)
 	// ShareReplicas makes a dump several times as quick to read. The object of a stored pod that has a
 	// controller then shares memory with its siblings, and has only the fields that placement reads;
-	// its document is valid only until the next.
+	// it and its document are valid only until the next.
 	ShareReplicas bool
 
 	// onlyLines, if set, is sorted, and lets a List pass over the items that have none of these lines.

@@ -44,15 +44,49 @@ func stringOf(value jsontext.Value) string {
 
 // follow returns the field path of a JSON pointer, and the value there or nil.
 func follow(value jsontext.Value, pointer jsontext.Pointer) (field string, found jsontext.Value) {
+	field, part := (&outlined{value: value}).follow(pointer)
+	return field, part.value
+}
+
+// outlined is a JSON value that is taken apart only once, however many of its parts are looked up.
+type outlined struct {
+	value   jsontext.Value
+	members map[string]*outlined
+	entries []outlined
+}
+
+func (o *outlined) follow(pointer jsontext.Pointer) (field string, found *outlined) {
 	for step := range pointer.Tokens() {
-		entries := elements(value)
-		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(entries) {
-			field, value = field+"["+step+"]", entries[i]
+		var isEntry bool
+		if o, isEntry = o.child(step); isEntry {
+			field += "[" + step + "]"
 		} else {
-			field, value = childField(field, step), members(value)[step]
+			field = childField(field, step)
 		}
 	}
-	return field, value
+	return field, o
+}
+
+// child returns the part at a key or an index. One that is absent has no value.
+func (o *outlined) child(step string) (part *outlined, isEntry bool) {
+	switch kind := o.value.Kind(); {
+	case kind == '{' && o.members == nil:
+		o.members = map[string]*outlined{}
+		for key, value := range members(o.value) {
+			o.members[key] = &outlined{value: value}
+		}
+	case kind == '[' && o.entries == nil:
+		for _, value := range elements(o.value) {
+			o.entries = append(o.entries, outlined{value: value})
+		}
+	}
+	if part := o.members[step]; part != nil {
+		return part, false
+	}
+	if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(o.entries) {
+		return &o.entries[i], true
+	}
+	return &outlined{}, false
 }
 
 var plainKey = regexp.MustCompile(`^[\w-]+$`)

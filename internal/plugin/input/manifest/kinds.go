@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 	"golang.org/x/text/width"
@@ -166,7 +167,8 @@ func suggest(written string, names ...string) string {
 	folded := strings.ToLower(strings.TrimSpace(width.Fold.String(written)))
 	for _, name := range names {
 		lower := strings.ToLower(name)
-		if written != name && (folded == lower+"s" || levenshtein.ComputeDistance(folded, lower) <= min(2, len(name)/4)) {
+		typos, longer := min(2, len(name)/4), utf8.RuneCountInString(folded)-utf8.RuneCountInString(lower)
+		if written != name && (folded == lower+"s" || max(longer, -longer) <= typos && levenshtein.ComputeDistance(folded, lower) <= typos) {
 			return "did you mean " + name + "?"
 		}
 	}

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 	"sync"
@@ -16,13 +17,22 @@ const (
 	maxBatches = 4
 )
 
-// list parses the items of a List concurrently while it is being read, and yields them in order.
+// listForm is what a list is made of.
+type listForm int
+
+const (
+	jsonItems listForm = iota
+	yamlItems
+	yamlDocuments
+)
+
+// list parses the items of a List, or a file's YAML documents, concurrently while they are being read. It yields them in order.
 type list struct {
 	// typeMeta is filled in as it is met, which may be after the items.
 	typeMeta
-	file   *file
-	line   int
-	isYAML bool
+	file *file
+	line int
+	form listForm
 
 	filling *batch
 	parsing []*batch
@@ -33,7 +43,10 @@ type list struct {
 type item struct {
 	text []byte
 	line int
+	// above holds the comments before a document.
+	above []byte
 
+	json    []byte
 	replica *corev1.Pod
 	value   *fragment
 	err     *Error
@@ -47,19 +60,22 @@ type batch struct {
 	parsed   sync.WaitGroup
 }
 
-func (f *file) newList(isYAML bool) *list {
-	return &list{file: f, line: f.line, isYAML: isYAML, filling: &batch{}}
+func (f *file) newList(of listForm) *list {
+	return &list{file: f, line: f.line, form: of, filling: &batch{}}
 }
 
-func (l *list) add(text []byte, line int) {
+// add copies the item's text.
+func (l *list) add(it item) {
 	if lines := l.file.onlyLines; lines != nil {
-		if i, _ := slices.BinarySearch(lines, line); i == len(lines) || lines[i] > line+newlines(text) {
+		if i, _ := slices.BinarySearch(lines, it.line); i == len(lines) || lines[i] > it.line+newlines(it.text) {
+			l.file.hasContent = true
 			return
 		}
 	}
 	b := l.filling
-	b.text = append(b.text, text...)
-	b.items = append(b.items, item{text: b.text[len(b.text)-len(text):], line: line})
+	b.text = append(b.text, it.text...)
+	it.text = b.text[len(b.text)-len(it.text):]
+	b.items = append(b.items, it)
 	if len(b.text) >= batchSize {
 		if l.startBatch(); len(l.parsing) == maxBatches {
 			l.filling = l.yieldBatch()
@@ -75,21 +91,59 @@ func (l *list) startBatch() {
 	}
 	b.parsed.Go(func() {
 		for i := range b.items {
-			it := &b.items[i]
-			if l.isYAML {
-				if it.value, it.err = parseYAMLItem(it.text, it.line); it.err != nil {
-					continue
-				}
-				it.text = it.value.json
-			}
-			if b.replicas != nil {
-				it.replica = b.replicas.read(it.text, inherited)
-			}
-			if it.replica == nil && !l.isYAML {
-				it.value, it.err = parseJSON(it.text, it.line)
+			if l.form == yamlDocuments {
+				b.items[i].parseDocument(b.replicas)
+			} else {
+				b.items[i].parseItem(l.form, b.replicas, inherited)
 			}
 		}
 	})
+}
+
+// parseItem and parseDocument also decode the object, if there is a reader of replicas.
+func (it *item) parseItem(of listForm, replicas *replicaReader, inherited typeMeta) {
+	if it.json = it.text; of == yamlItems {
+		if it.json, it.err = convertYAMLItem(it.text, it.line); it.err != nil {
+			return
+		}
+	}
+	if replicas != nil {
+		if it.replica = replicas.read(it.json, inherited); it.replica != nil {
+			return
+		}
+	}
+	if it.keep(of); it.err == nil && replicas != nil {
+		it.value.decodeAhead()
+	}
+}
+
+func (it *item) parseDocument(replicas *replicaReader) {
+	if it.value, it.err = parseYAML(it.text, it.line); it.err != nil || replicas == nil {
+		return
+	}
+	if it.value.Kind == cluster.KindPod {
+		if pod := replicas.read(it.value.json, typeMeta{}); pod != nil {
+			it.value.decoded = new(*pod)
+			return
+		}
+	}
+	it.value.decodeAhead()
+}
+
+// keep gives an item a value that outlives its batch.
+func (it *item) keep(of listForm) {
+	if of == jsonItems {
+		it.value, it.err = parseJSON(it.text, it.line)
+	} else {
+		it.value, it.err = newFragment(it.json, it.line, itemLocator(bytes.Clone(it.text), it.line, of))
+	}
+}
+
+func itemLocator(text []byte, line int, of listForm) locator {
+	if of == jsonItems {
+		return newLocator(text, line, false)
+	}
+	return newLocator(text, line, true).under("0")
 }
 
 // yieldBatch yields the items of the oldest batch, and returns it empty.
@@ -100,28 +154,29 @@ func (l *list) yieldBatch() *batch {
 	for i := 0; i < len(b.items) && l.file.reading(); i++ {
 		l.yield(b.items[i])
 	}
-	b.text, b.items = b.text[:0], b.items[:0]
+	if b.text, b.items = b.text[:0], b.items[:0]; b.replicas != nil {
+		b.replicas.release()
+	}
 	return b
 }
 
 func (l *list) yield(it item) {
 	if pod := it.replica; pod != nil && l.waiting == nil && !l.file.failed() {
-		locate := newLocator(it.text, it.line, false)
-		if l.isYAML {
-			locate = it.value.locate
-		}
 		l.file.found(&Document{
 			APIVersion: "v1", Kind: cluster.KindPod, Namespace: pod.Namespace, Name: pod.Name,
-			File: l.file.name, Line: it.line, JSON: it.text, locate: locate, replica: pod,
+			File: l.file.name, Line: it.line, JSON: it.json, locate: itemLocator(it.text, it.line, l.form), replica: pod,
 		})
 		return
 	}
-	if it.replica != nil && !l.isYAML {
-		it.value, it.err = parseJSON(it.text, it.line)
+	if it.replica != nil {
+		it.keep(l.form)
 	}
 	switch {
 	case it.err != nil && (l.waiting == nil || it.err.endsFile):
 		l.file.fail(it.err)
+	case l.form == yamlDocuments:
+		l.file.lastYAML, it.value.locate.source.above = it.value.locate.source, it.above
+		l.file.emit(it.value, typeMeta{})
 	case l.waiting == nil && (it.value.complete() || l.complete()):
 		l.file.emit(it.value, l.ofItems())
 	default:

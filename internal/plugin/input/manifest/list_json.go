@@ -2,7 +2,9 @@ package manifest
 
 import (
 	"bytes"
+	"encoding/binary"
 	"io"
+	"math/bits"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -30,7 +32,7 @@ func measureJSON(decoder *jsontext.Decoder) (size int, isList bool, err error) {
 // streamJSONList cuts the objects out of a List. What is left, with a null in their place, is read as a List of its own.
 // So the decoder judges all that is unusual.
 func (f *file) streamJSONList(headSize int) {
-	items := f.newList(false)
+	items := f.newList(jsonItems)
 	head := bytes.ReplaceAll(f.take(headSize), []byte("\n"), []byte(" "))
 	if start, err := parseJSON(slices.Concat(head, []byte("]}")), f.line); err == nil {
 		items.typeMeta = start.typeMeta
@@ -69,7 +71,7 @@ func (f *file) cutObjects(items *list) (found bool) {
 		var size int
 		if object, size = cutObject(object[:0], f.data[gap:min(len(f.data), MaxObjectSize)]); size > 0 {
 			f.take(gap)
-			items.add(object, f.line)
+			items.add(item{text: object, line: f.line})
 			f.take(size)
 			found, comma = true, []byte(",")
 		} else if held := len(f.data); held >= MaxObjectSize || len(f.peek(2*held+4*readSize)) == held {
@@ -86,7 +88,7 @@ func cutObject(out, text []byte) (object []byte, size int) {
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
-			for i++; i < len(text) && text[i] != '"'; i++ {
+			for i = skipLetters(text, i+1); i < len(text) && text[i] != '"'; i = skipLetters(text, i+1) {
 				if text[i] == '\\' {
 					i++
 				}
@@ -99,11 +101,35 @@ func cutObject(out, text []byte) (object []byte, size int) {
 			}
 		case '\n':
 			out = append(out, text[copied:i+1]...)
-			for i+4 < len(text) && string(text[i+1:i+5]) == "    " {
-				i += 4
-			}
-			copied = i + 1
+			copied = skipSpaces(text, i+1)
+			i = copied - 1
 		}
 	}
 	return out, 0
+}
+
+// eachByte repeats a byte eight times, so that eight bytes can be compared at once.
+const eachByte = 0x0101010101010101
+
+// skipLetters returns the index of the next quote or backslash from i, or else one near the end of text.
+func skipLetters(text []byte, i int) int {
+	for ; i+8 <= len(text); i += 8 {
+		word := binary.LittleEndian.Uint64(text[i:])
+		quotes, backslashes := word^'"'*eachByte, word^'\\'*eachByte
+		// Only a zero byte gains its top bit by losing one.
+		if found := ((quotes-eachByte)&^quotes | (backslashes-eachByte)&^backslashes) & (0x80 * eachByte); found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	return i
+}
+
+// skipSpaces is the same for the next byte that is no space.
+func skipSpaces(text []byte, i int) int {
+	for ; i+8 <= len(text); i += 8 {
+		if other := binary.LittleEndian.Uint64(text[i:]) ^ ' '*eachByte; other != 0 {
+			return i + bits.TrailingZeros64(other)/8
+		}
+	}
+	return i
 }

@@ -22,23 +22,37 @@ func (f *file) readYAML() {
 			size, fits = f.measure(MaxObjectSize, endsDocument)
 		}
 		if !fits && isList {
-			f.streamYAMLList(items)
+			if f.flushDocuments() {
+				f.streamYAMLList(items)
+			}
 			return
 		}
 	}
-	if !fits {
-		f.abandon(tooLarge(f.line, "this document"))
-		return
-	}
 	line := f.line
-	if text := f.take(size); IsStack(text) {
-		f.readStack(text, line)
-	} else if value, err := parseYAML(text, line); err != nil {
-		f.fail(err)
-	} else {
-		f.lastYAML, value.locate.source.above = value.locate.source, f.comments
-		f.emit(value, typeMeta{})
+	switch {
+	case fits && !IsStack(f.data[:size]):
+		if f.documents == nil {
+			f.documents = f.newList(yamlDocuments)
+		}
+		if f.documents.add(item{text: f.take(size), line: line, above: f.comments}); size > batchSize {
+			// Several of this size at once would take too much memory.
+			f.flushDocuments()
+		}
+	case !f.flushDocuments():
+	case fits:
+		f.readStack(f.take(size), line)
+	default:
+		f.abandon(tooLarge(line, "this document"))
 	}
+}
+
+// flushDocuments yields the YAML documents that are being parsed, and reports whether to read on.
+func (f *file) flushDocuments() bool {
+	if f.documents != nil {
+		f.documents.flush()
+		f.documents = nil
+	}
+	return f.reading()
 }
 
 // measure returns the size of the window's first line and of those after it that are not an end.
@@ -76,7 +90,7 @@ func startsItem(line []byte, indent int) bool {
 }
 
 func (f *file) streamYAMLList(firstItem int) {
-	items := f.newList(true)
+	items := f.newList(yamlItems)
 	f.readListFields(items, firstItem)
 
 	indent := indentOf(f.lineAt(0))
@@ -90,7 +104,7 @@ func (f *file) streamYAMLList(firstItem int) {
 			return
 		}
 		line := f.line
-		items.add(f.take(size), line)
+		items.add(item{text: f.take(size), line: line})
 	}
 	items.flush()
 
@@ -115,11 +129,11 @@ func (f *file) readListFields(items *list, size int) {
 	items.typeMeta = fields.or(items.typeMeta)
 }
 
-// parseYAMLItem reads an item with its dash, which is a sequence of one.
-func parseYAMLItem(text []byte, line int) (*fragment, *Error) {
+// convertYAMLItem reads an item with its dash, which is a sequence of one.
+func convertYAMLItem(text []byte, line int) ([]byte, *Error) {
 	sequence, err := convertYAML(text, line, false)
 	if err != nil {
 		return nil, err
 	}
-	return newFragment(sequence.json[1:len(sequence.json)-1], line, sequence.locate.under("0"))
+	return sequence[1 : len(sequence)-1], nil
 }

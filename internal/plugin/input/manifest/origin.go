@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -40,7 +41,25 @@ type Patch struct {
 type origin struct {
 	// source is nil for a generated object.
 	source  *Document
-	patches func() []Patch
+	patches func() []parsedPatch
+	built   outlined
+}
+
+type parsedPatch struct {
+	Patch
+	roots []*yaml.Node
+}
+
+func parsePatches(patches []Patch) (parsed []parsedPatch) {
+	for _, patch := range patches {
+		p := parsedPatch{Patch: patch}
+		decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(patch.Text, []byte("\r\n"), []byte("\n"))))
+		for document := new(yaml.Node); decoder.Decode(document) == nil && len(document.Content) > 0; document = new(yaml.Node) {
+			p.roots = append(p.roots, expandAliases(document.Content[0], false))
+		}
+		parsed = append(parsed, p)
+	}
+	return parsed
 }
 
 // FromBuilt returns a document whose places are in the files that the object was built from.
@@ -56,7 +75,11 @@ func (in Input) FromBuilt(built Built) (*Document, *Error) {
 		fault.File, fault.Line, fault.InFolder = built.File, 0, built.InFolder
 		return nil, fault
 	}
-	d.Overlay, d.locate, d.origin = built.Overlay, locator{}, &origin{sourceOf(d, built.Sources), built.Patches}
+	d.Overlay, d.locate = built.Overlay, locator{}
+	d.origin = &origin{
+		source: sourceOf(d, built.Sources), built: outlined{value: d.Unresolved()},
+		patches: sync.OnceValue(func() []parsedPatch { return parsePatches(built.Patches()) }),
+	}
 	if d.origin.source != nil {
 		d.Line = d.origin.source.Line
 	}
@@ -106,13 +129,13 @@ type mention struct {
 // Kustomize keeps no record of which patch changed what, so this goes by the values.
 func (d *Document) placeInSources(path []string) (file string, line int) {
 	// values[i] is the built value at path[:i].
-	values := []jsontext.Value{d.Unresolved()}
+	part := &d.origin.built
+	values := []jsontext.Value{part.value}
 	for _, step := range path {
-		_, value := follow(values[len(values)-1], jsontext.Pointer("").AppendToken(step))
-		if value == nil {
+		if part, _ = part.child(step); part.value == nil {
 			break
 		}
-		values = append(values, value)
+		values = append(values, part.value)
 	}
 	path = path[:len(values)-1]
 	nearest, inSource := mention{file: d.File, line: d.Line}, false
@@ -160,6 +183,9 @@ func descend(from mention, start int, path []string, values []jsontext.Value) (n
 func sameEntry(list, atIndex *yaml.Node, built jsontext.Value) *yaml.Node {
 	candidates := list.Content
 	if atIndex != nil {
+		if agrees(atIndex, built, true) {
+			return atIndex
+		}
 		candidates = slices.Concat([]*yaml.Node{atIndex}, candidates)
 	}
 	name := stringOf(members(built)["name"])
@@ -203,7 +229,7 @@ func agrees(node *yaml.Node, built jsontext.Value, wholly bool) bool {
 }
 
 // mentionsIn returns where a patch writes a field of this object.
-func (d *Document) mentionsIn(patch Patch, path []string, values []jsontext.Value) (mentions []mention) {
+func (d *Document) mentionsIn(patch parsedPatch, path []string, values []jsontext.Value) (mentions []mention) {
 	names := []string{d.writtenName()}
 	if d.origin.source != nil {
 		names = append(names, d.origin.source.writtenName())
@@ -220,9 +246,7 @@ func (d *Document) mentionsIn(patch Patch, path []string, values []jsontext.Valu
 			mentions = append(mentions, m)
 		}
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(patch.Text, []byte("\r\n"), []byte("\n"))))
-	for document := new(yaml.Node); decoder.Decode(document) == nil && len(document.Content) > 0; document = new(yaml.Node) {
-		root := expandAliases(document.Content[0])
+	for _, root := range patch.roots {
 		if root.Kind != yaml.SequenceNode {
 			if patch.Targeted || scalarAt(root, "kind") == d.Kind && wasNamed(scalarAt(root, "metadata", "name")) {
 				add(mention{patch.File, patch.Line, root}, 0)

@@ -64,6 +64,9 @@ type containerStatus struct {
 type replicaReader struct {
 	options json.Options
 	scratch replica
+	// A pod is large, so its memory is used again. Those up to used have been given out.
+	pods []*corev1.Pod
+	used int
 }
 
 func newReplicaReader() *replicaReader {
@@ -106,7 +109,7 @@ func shared[T any](edit func(text []byte)) *json.Unmarshalers {
 }
 
 // read returns nil if the item is no replica or is unusual in any way. Document.Object then decodes it, and says what
-// is wrong.
+// is wrong. The pod is valid until release.
 func (r *replicaReader) read(item jsontext.Value, inherited typeMeta) *corev1.Pod {
 	p, m, s := &r.scratch, &r.scratch.Metadata, &r.scratch.Status
 	// No pod goes on to use these two, so their memory can be used again.
@@ -117,7 +120,11 @@ func (r *replicaReader) read(item jsontext.Value, inherited typeMeta) *corev1.Po
 	if json.Unmarshal(item, p, r.options) != nil || p.or(inherited) != (typeMeta{"v1", cluster.KindPod}) {
 		return nil
 	}
-	pod := &corev1.Pod{
+	if r.used == len(r.pods) {
+		r.pods = append(r.pods, &corev1.Pod{})
+	}
+	pod := r.pods[r.used]
+	*pod = corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: m.Name, Namespace: m.Namespace, UID: m.UID, Labels: m.Labels, Annotations: m.Annotations,
 			OwnerReferences: m.OwnerReferences, CreationTimestamp: localTime(m.CreationTimestamp), DeletionTimestamp: m.DeletionTimestamp,
@@ -143,8 +150,11 @@ func (r *replicaReader) read(item jsontext.Value, inherited typeMeta) *corev1.Po
 			})
 		}
 	}
+	r.used++
 	return pod
 }
+
+func (r *replicaReader) release() { r.used = 0 }
 
 func withAllocation(containers []containerStatus) (statuses []corev1.ContainerStatus) {
 	for _, c := range containers {
@@ -169,11 +179,12 @@ const tokenPrefix, tokenMask = "kube-api-access-", "token"
 func maskToken(text []byte) {
 	for {
 		var before []byte
-		before, text, _ = bytes.Cut(text, []byte(`"`+tokenPrefix))
+		before, text, _ = bytes.Cut(text, []byte(tokenPrefix))
 		if len(text) <= len(tokenMask) {
 			return
 		}
-		isName := bytes.HasSuffix(bytes.TrimRight(before, " "), []byte(`"name":`))
+		before, isStart := bytes.CutSuffix(before, []byte(`"`))
+		isName := isStart && bytes.HasSuffix(bytes.TrimRight(before, " "), []byte(`"name":`))
 		if isName && text[len(tokenMask)] == '"' && !bytes.ContainsAny(text[:len(tokenMask)], `"\`) {
 			copy(text, tokenMask)
 		}

@@ -51,18 +51,23 @@ func randomReplicas() []runtime.Object {
 }
 
 func TestSharingReplicasGivesTheSameSnapshot(t *testing.T) {
-	objects := append(slices.Collect(synthetic.Cluster(10)), randomReplicas()...)
+	// The JSON fills enough batches for their memory to be used again.
+	objects := append(slices.Collect(synthetic.Cluster(30)), randomReplicas()...)
 	list := map[string]any{"apiVersion": "v1", "kind": "List", "items": objects}
 	asJSON, errJSON := json.MarshalIndent(list, "", "    ")
 	asYAML, errYAML := yaml.Marshal(list)
 	if err := errors.Join(errJSON, errYAML); err != nil {
 		t.Fatal(err)
 	}
-	for name, text := range map[string][]byte{"JSON": asJSON, "YAML": asYAML} {
+	items := asYAML[bytes.Index(asYAML, []byte("\n- ")):bytes.LastIndex(asYAML, []byte("kind: List"))]
+	asStream := []byte(strings.NewReplacer("\n- ", "\n---\n", "\n  ", "\n").Replace(string(items)))
+	for name, text := range map[string][]byte{"JSON": asJSON, "YAML": asYAML, "stream": asStream} {
 		load := func(share bool) (snapshot *cluster.Snapshot, lines []int, shared int) {
 			builder := cluster.NewBuilder()
-			loader := Loader{Visit: func(d *Document, _ runtime.Object) {
-				if lines = append(lines, d.Line); d.replica != nil {
+			loader := Loader{Visit: func(d *Document, object runtime.Object) {
+				lines = append(lines, d.Line)
+				// The quick way leaves the type out.
+				if pod, ok := object.(*corev1.Pod); ok && pod.Kind == "" {
 					shared++
 				}
 			}}

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"unicode"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
-	kubeyaml "sigs.k8s.io/yaml"
 )
 
 var (
@@ -23,22 +23,34 @@ func parseYAML(text []byte, line int) (*fragment, *Error) {
 	// kubectl's library silently drops what follows the top-level value, and an answer from half a document
 	// would be wrong. Only a directive can end a map that starts in the first column.
 	mayEndEarly := len(text) == 0 || !unicode.IsLetter(rune(text[0])) || bytes.Contains(text, []byte("\n%"))
-	return convertYAML(text, line, mayEndEarly)
+	text = bytes.Clone(text)
+	converted, fault := convertYAML(text, line, mayEndEarly)
+	if fault != nil {
+		return nil, fault
+	}
+	return newFragment(converted, line, newLocator(text, line, true))
 }
 
 // convertYAML takes values from the library that kubectl uses, so that "yes" and 0755 mean the same here.
-func convertYAML(text []byte, line int, mayEndEarly bool) (*fragment, *Error) {
-	text = bytes.Clone(text)
-	if mayEndEarly || usesAliases(text) {
+func convertYAML(text []byte, line int, mayEndEarly bool) (jsontext.Value, *Error) {
+	aliases := usesAliases(text)
+	if !aliases && len(text) > maxShapeSize {
+		if converted, ok := convertInPieces(text, readSize); ok {
+			return converted, nil
+		}
+	}
+	if mayEndEarly || aliases {
 		if fault := checkYAML(text, line); fault != nil {
 			return nil, fault
 		}
 	}
-	converted, err := kubeyaml.YAMLToJSON(text)
+	s, _ := shapesPool.Get().(*shapes)
+	defer shapesPool.Put(s)
+	converted, err := s.convert(text)
 	if err != nil {
 		return nil, cmp.Or(checkYAML(text, line), explainYAML(text, line, err))
 	}
-	return newFragment(converted, line, newLocator(text, line, true))
+	return converted, nil
 }
 
 // checkYAML parses text with a newer library, whose errors have types and positions.

@@ -92,30 +92,34 @@ func yamlTree(text []byte) (*yaml.Node, error) {
 	if err != nil || len(document.Content) == 0 {
 		return &document, err
 	}
-	tree := expandAliases(document.Content[0])
+	tree := expandAliases(document.Content[0], false)
 	tree.HeadComment = joinComments(document.HeadComment, tree.HeadComment)
 	tree.FootComment = joinComments(tree.FootComment, document.FootComment)
 	return tree, nil
 }
 
 // expandAliases writes out aliases and merge keys, and keeps the last of a repeated key. Unlike kyaml's
-// DeAnchor it keeps their order and comments.
-func expandAliases(node *yaml.Node) *yaml.Node {
+// DeAnchor it keeps their order and comments. It changes the tree itself, unless it is asked for a copy.
+func expandAliases(node *yaml.Node, asCopy bool) *yaml.Node {
 	if node.Alias != nil {
-		out := expandAliases(node.Alias)
+		out := expandAliases(node.Alias, true)
 		out.HeadComment, out.FootComment = node.HeadComment, joinComments(node.FootComment, node.LineComment)
 		if out.Kind != yaml.ScalarNode {
 			out.Line = node.Line
 		}
 		return out
 	}
-	out := *node
+	// An alias must find its anchor as it was written.
+	out, content := node, node.Content
+	if asCopy = asCopy || node.Anchor != ""; asCopy {
+		out = new(*node)
+	}
 	out.Anchor, out.Content = "", nil
 	if node.Kind != yaml.MappingNode {
-		for _, item := range node.Content {
-			out.Content = append(out.Content, expandAliases(item))
+		for _, item := range content {
+			out.Content = append(out.Content, expandAliases(item, asCopy))
 		}
-		return &out
+		return out
 	}
 	at := map[string]int{}
 	put := func(key, value *yaml.Node, wins bool) {
@@ -125,8 +129,8 @@ func expandAliases(node *yaml.Node) *yaml.Node {
 			out.Content[i], out.Content[i+1] = key, value
 		}
 	}
-	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := expandAliases(pair[0]), expandAliases(pair[1])
+	for pair := range slices.Chunk(content, 2) {
+		key, value := expandAliases(pair[0], asCopy), expandAliases(pair[1], asCopy)
 		if key.Tag != yaml.MergeTag {
 			put(key, value, true)
 			continue
@@ -142,7 +146,7 @@ func expandAliases(node *yaml.Node) *yaml.Node {
 			}
 		}
 	}
-	return &out
+	return out
 }
 
 func joinComments(comments ...string) string {
