@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
@@ -21,9 +22,20 @@ func main() {
 }
 
 // tuneCollector puts off the next collection until the heap is 32 MiB, which a small answer never reaches.
-// From then on the heap grows by 80%: by default it would reach twice what a large cluster needs.
 func tuneCollector() {
 	debug.SetGCPercent(800)
+	afterCollection()
+}
+
+// afterCollection lets the heap grow threefold between collections, up to roomyHeap. From there it grows by 80%: by default
+// it would reach twice what a large cluster needs.
+func afterCollection() {
+	const roomyHeap = 240 << 20
 	// Nothing refers to this object, so the next collection runs its cleanup.
-	runtime.AddCleanup(new(*byte), func(percent int) { debug.SetGCPercent(percent) }, 80)
+	runtime.AddCleanup(new(*byte), func(struct{}) {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
+		debug.SetGCPercent(min(max(80, int(100*roomyHeap/(live[0].Value.Uint64()+1))-100), 200))
+		afterCollection()
+	}, struct{}{})
 }
