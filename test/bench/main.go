@@ -34,6 +34,7 @@ func benchmarks() []benchmark {
 		{"wildcard", benchWildcard},
 		{"plugin", benchPlugin},
 		{"estate", benchEstate},
+		{"oversized", benchOversized},
 		{"admission", benchAdmission},
 		{"native", benchNative},
 		{"failclosed", benchFailClosed},
