@@ -23,7 +23,8 @@ type format struct {
 // addFormat adds -o. The first choice is the default.
 func addFormat(cmd *cobra.Command, choices ...string) *format {
 	f := &format{name: choices[0], choices: choices}
-	cmd.Flags().VarP(f, "output", "o", "Output format: "+strings.Join(choices, " or ")+".")
+	list := strings.Replace(strings.Join(choices, " or "), " or ", ", ", max(len(choices)-2, 0))
+	cmd.Flags().VarP(f, "output", "o", "Output format: "+list+".")
 	return f
 }
 

@@ -62,8 +62,9 @@ answer.`,
 	cmd.Flags().StringVar(&c.baseline, "baseline", "", "Hide what this `file` holds, which lint -o json wrote.")
 	cmd.Flags().Var(&c.disabled, "disable", "Do not apply these rules, comma-separated. Repeatable.")
 	cmd.Flags().StringArrayVar(&c.autoscaler.Flags, "autoscaler-flags", nil,
-		"Check gates against these `flags` of cluster-autoscaler. Repeatable.")
-	cmd.Flags().StringVar(&c.autoscaler.Version, "autoscaler-version", "", "The `version` of cluster-autoscaler, such as 1.36.")
+		"Check gates against these `flags` of cluster-autoscaler, added to those that were found. Repeatable.")
+	cmd.Flags().StringVar(&c.autoscaler.Version, "autoscaler-version", "",
+		"The `version` of cluster-autoscaler, such as 1.34. The default is its image's tag, or else 1.36.")
 	c.inputFlags = addInputFlags(cmd, streams)
 	return cmd
 }

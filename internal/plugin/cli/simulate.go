@@ -64,7 +64,7 @@ not answer.`,
 	}
 	c.format = addFormat(cmd, formatText, formatJSON)
 	cmd.Flags().BoolVar(&c.full, "full", false, "Show every event, and the timeline of each scenario that is compared.")
-	cmd.Flags().Uint64Var(&c.seed, "seed", 1, "Seed the choices that the real autoscaler makes at random.")
+	cmd.Flags().Uint64Var(&c.seed, "seed", 1, "Seed the choices that the real autoscaler makes at random with this `number`.")
 	c.inputFlags = addInputFlags(cmd, streams)
 	return cmd
 }

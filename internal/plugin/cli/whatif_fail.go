@@ -51,7 +51,7 @@ the defaults, give its flags here.`,
 	nodes.addFlags(cmd, &c, "Fail")
 	flags := cmd.Flags()
 	flags.DurationVar(&settings.GracePeriod, gracePeriodFlag, settings.GracePeriod,
-		"The `time` for which a node may be silent. Before Kubernetes 1.32 it is 40s.")
+		"The `time` for which a node may be silent. Before Kubernetes 1.32 it is 40s. In files, the kubelets' version counts.")
 	flags.Float64Var(&settings.EvictionRate, "node-eviction-rate", settings.EvictionRate,
 		"So many `nodes` a second get the NoExecute taint, in each zone.")
 	flags.Float64Var(&settings.SecondaryEvictionRate, "secondary-node-eviction-rate", settings.SecondaryEvictionRate,
