@@ -33,6 +33,7 @@ type (
 	sarifRule struct {
 		ID            string    `json:"id"`
 		Description   sarifText `json:"shortDescription"`
+		Help          sarifText `json:"help"`
 		Configuration struct {
 			Level string `json:"level"`
 		} `json:"defaultConfiguration"`
@@ -79,7 +80,7 @@ func WriteSARIF(out io.Writer, result *lint.Result) error {
 	run.Tool.Driver.Name, run.Tool.Driver.Version = "tollgate", version.Get().Version
 	indexes := map[string]int{}
 	for i, rule := range lint.Rules() {
-		described := sarifRule{ID: rule.Name, Description: sarifMessage(rule.Summary)}
+		described := sarifRule{ID: rule.Name, Description: sarifMessage(rule.Summary), Help: sarifMessage(rule.Summary + " " + rule.Help())}
 		described.Configuration.Level = sarifLevel(rule.Severity)
 		indexes[rule.Name], run.Tool.Driver.Rules = i, append(run.Tool.Driver.Rules, described)
 	}
