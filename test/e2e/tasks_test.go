@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -83,10 +82,11 @@ func (p taskPage) load(file string) map[string]*corev1.Node {
 }
 
 // cleanUp deletes what the page makes outside the namespaces, in case it stops half-way.
-func (p taskPage) cleanUp(resources ...string) {
+func (p taskPage) cleanUp(resources string) {
 	p.Cleanup(func() {
-		kubectl(p, "", append([]string{"delete", "--ignore-not-found"}, strings.Fields(p.rename(strings.Join(resources, " ")))...)...).wantCode(p, 0)
-		removePolicy(p, "none")
+		kubectl(p, "", strings.Fields("delete --ignore-not-found "+p.rename(resources))...).wantCode(p, 0)
+		// This waits until the controller has seen the deletions.
+		removePolicy(p, "no-such-policy")
 	})
 }
 
@@ -113,7 +113,7 @@ func TestTaskDedicateAPool(t *testing.T) {
 	for _, way := range []string{"Move the pods with a Relocation", "Or move them with a drain and a restart"} {
 		t.Run(way, func(t *testing.T) {
 			p := newTaskPage(t, "tasks/dedicate-a-pool.md", "data", "shop")
-			p.cleanUp("relocation/dedicate", "placementpolicy/data-pool")
+			p.cleanUp("relocation/dedicate placementpolicy/data-pool")
 			nodes := p.load("dedicate-a-pool/cluster.yaml")
 			addNodes(t, nodes["node-1"], nodes["node-2"])
 			p.wantPods("data", "reports", 2, "node-1", "node-2")
@@ -168,7 +168,7 @@ func TestTaskRetireAPool(t *testing.T) {
 
 func TestTaskGateGPUNodes(t *testing.T) {
 	p := newTaskPage(t, "tasks/gate-gpu-nodes.md", "gpu-system", "ml")
-	p.cleanUp("nodegate/gpu", "placementpolicy/device-plugin-before-gpu")
+	p.cleanUp("nodegate/gpu placementpolicy/device-plugin-before-gpu")
 	running := p.load("gpu-nodes/cluster.yaml")["gpu-1"]
 	joining := func(name string) *corev1.Node {
 		node := newNode(name, withNodeLabel("pool", "gpu"), withTaints("nvidia.com/gpu:NoSchedule"))
@@ -187,13 +187,13 @@ func TestTaskGateGPUNodes(t *testing.T) {
 	first := joining("gpu-3")
 	waitGateCounts(t, gate, gateCounts{Nodes: 2, Held: 1})
 	wantGateTaint(t, first, gate, false)
-	removeNode(t, first)
 
 	p.follow("Turn the gate on")
-	first, stuck := joining("gpu-4"), joining("gpu-2")
+	waitGateTaint(t, first, gate, true)
+	stuck := joining("gpu-2")
+	wantGateTaint(t, stuck, gate, true)
 	wantGateTaint(t, running, gate, false)
-	wantGateTaint(t, first, gate, true)
-	now := p.wantPods("gpu-system", "nvidia-device-plugin", 3, "gpu-1", "gpu-2", "gpu-4")
+	now := p.wantPods("gpu-system", "nvidia-device-plugin", 3, "gpu-1", "gpu-2", "gpu-3")
 	if !slices.ContainsFunc(now, func(pod corev1.Pod) bool { return pod.UID == plugins[0].UID }) {
 		t.Error("the policy restarted the device plugin")
 	}
@@ -204,13 +204,13 @@ func TestTaskGateGPUNodes(t *testing.T) {
 	kubectl(t, "", "patch", "node", first.Name, "--subresource=status", "-p",
 		`{"status": {"capacity": {"nvidia.com/gpu": "1"}, "allocatable": {"nvidia.com/gpu": "1"}}}`).wantCode(t, 0)
 	waitGateTaint(t, first, gate, false)
-	p.wantPods("ml", "inference", 2, "gpu-1", "gpu-4")
+	p.wantPods("ml", "inference", 2, "gpu-1", "gpu-3")
 
 	p.follow("A node is stuck")
 	waitGateCounts(t, gate, gateCounts{Nodes: 3})
 	wantGateTaint(t, stuck, gate, false)
 
-	last := joining("gpu-5")
+	last := joining("gpu-4")
 	wantGateTaint(t, last, gate, true)
 	p.follow("Undo it")
 	wantGateTaint(t, last, gate, false)
@@ -228,7 +228,6 @@ func TestTaskTolerateAFamilyOfTaints(t *testing.T) {
 		t.Error("the policy restarted the agent")
 	}
 	p.wantPrinted("Check that it worked", `gpu.example.com/h100`)
-	remove(t, &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: before.Namespace, Name: "log-agent"}})
 	p.follow("Undo it")
 }
 

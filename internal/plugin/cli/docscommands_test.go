@@ -127,7 +127,7 @@ func (c pageChecker) run(call shownCall) error {
 		return err
 	}
 	// Standard input and variables come from commands that are not run here, and an address must not be called.
-	if slices.ContainsFunc(call.args, func(arg string) bool { return arg == "-" || strings.Contains(arg, "$") || strings.Contains(arg, "://") }) {
+	if line := strings.Join(call.args, " "); slices.Contains(call.args, "-") || strings.Contains(line, "$") || strings.Contains(line, "://") {
 		return nil
 	}
 	status, stdout, stderr := runInDocs(c.t, "", call.args)
