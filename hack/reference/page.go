@@ -67,9 +67,9 @@ func withoutSubject(name, comment string) string {
 	return strings.ToUpper(rest[:1]) + rest[1:]
 }
 
-var emptyVerb = regexp.MustCompile(`^(?:(?:is|are|means that) |(?:has|names|lists|says) ((?:the|an?|each|those|its|why|what|whether|how) ))`)
+var emptyVerb = regexp.MustCompile(`^(?:is|are|means that) |^(?:has|names|lists|says) ((?:the|an?|each|those|its|why|what|whether|how) )`)
 
-// codeWord matches a code span, a page of the manual, a key with a prefix, a flag, a word in camel case, and what Markdown would obey.
+// codeWord matches a code span, a page of the manual, a prefixed key, a flag, a word in camel case, and what Markdown would obey.
 var codeWord = regexp.MustCompile("`[^`]*`" + `|docs/[\w/-]+\.md|[a-z][\w.-]*\.(?:io|dev|sh)/[\w./-]*\w|\B--?[a-zA-Z](?:[\w=-]*\w)?` +
 	`|\b(?:[a-z]+\.)*[a-z]+[A-Z]\w*(?:[.=]\w+)*|[*<]`)
 

@@ -101,6 +101,15 @@ const Up State = "up"`))
 	wantFaults(t, &p, "query/answer.go:15: Forgotten has no description", "Vague has no description")
 }
 
+func TestATypeThatWritesItselfIsNotGuessed(t *testing.T) {
+	code := newSource(files("query/answer.go", `package query
+type Answer struct{ Nodes Set }
+type Set struct{ bits []uint64 }
+func (Set) MarshalJSON() ([]byte, error) { return nil, nil }`))
+	code.fields(code.lookup(symbol{module + "query", "Answer"}))
+	wantFaults(t, &page{err: code.err}, "query.Set has MarshalJSON")
+}
+
 func TestResourceHasTheBoundsOfItsSchema(t *testing.T) {
 	tree := files("api/v1alpha1/gate.go", `package v1alpha1
 import corev1 "k8s.io/api/core/v1"

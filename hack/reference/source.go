@@ -23,9 +23,9 @@ type source struct {
 	parsed    map[string]bool
 	types     map[symbol]*declaration
 	constants []constant
-	// textual has the types that JSON writes through MarshalText.
-	textual map[symbol]bool
-	err     error
+	// marshalers names the method by which a type writes itself as JSON.
+	marshalers map[symbol]string
+	err        error
 }
 
 // symbol is a name in the package of an import path. Go's own types have no path.
@@ -66,13 +66,13 @@ type field struct {
 type shape struct {
 	pointer, list, isMap bool
 	element              symbol
-	// own is nil if the element is not Tollgate's, or is written as text.
+	// own is nil if the element is not Tollgate's, or writes itself.
 	own *declaration
 }
 
 func newSource(files fs.FS) *source {
 	return &source{files: files, positions: token.NewFileSet(),
-		parsed: map[string]bool{}, types: map[symbol]*declaration{}, textual: map[symbol]bool{}}
+		parsed: map[string]bool{}, types: map[symbol]*declaration{}, marshalers: map[symbol]string{}}
 }
 
 // lookup returns nil for another module's type.
@@ -105,8 +105,8 @@ func (s *source) parse(dir string) {
 			case *ast.GenDecl:
 				s.declare(in, decl)
 			case *ast.FuncDecl:
-				if decl.Recv != nil && decl.Name.Name == "MarshalText" {
-					s.textual[in.resolve(decl.Recv.List[0].Type)] = true
+				if decl.Recv != nil && (decl.Name.Name == "MarshalText" || strings.HasPrefix(decl.Name.Name, "MarshalJSON")) {
+					s.marshalers[in.resolve(decl.Recv.List[0].Type)] = decl.Name.Name
 				}
 			}
 		}
@@ -195,12 +195,28 @@ func (s *source) shapeOf(in scope, expr ast.Expr) (typ shape) {
 		typ.element.name = "object"
 	default:
 		typ.element = in.resolve(expr)
-		if typ.own = s.lookup(typ.element); s.textual[typ.element] {
-			return shape{element: symbol{name: "string"}}
+		if typ.own = s.lookup(typ.element); s.marshalers[typ.element] != "" {
+			return s.marshalled(typ.element)
 		}
 		if typ.own != nil && !typ.own.isStruct() && !typ.own.isEnumeration() {
 			return s.shapeOf(typ.own.scope, typ.own.expr)
 		}
+	}
+	return typ
+}
+
+// writtenAs has the types with a MarshalJSON of their own, whose declarations do not show what they write.
+var writtenAs = map[symbol]shape{
+	{module + "internal/core/schedule", "NodeSet"}: {list: true, element: symbol{name: "string"}},
+}
+
+func (s *source) marshalled(name symbol) shape {
+	if s.marshalers[name] == "MarshalText" {
+		return shape{element: symbol{name: "string"}}
+	}
+	typ, known := writtenAs[name]
+	if !known {
+		s.err = errors.Join(s.err, fmt.Errorf("%s has %s; say what that writes in hack/reference's writtenAs", name, s.marshalers[name]))
 	}
 	return typ
 }
