@@ -70,3 +70,22 @@ func TestGroupsAreThoseOfAskingEachNode(t *testing.T) {
 		}
 	}
 }
+
+func TestTheOneNodeOfManyThatFitsIsFound(t *testing.T) {
+	const nodes = 70
+	for _, open := range []int{0, 31, 32, nodes - 1, nodes} {
+		all := objects{web(2, cpus(3))}
+		for i := range nodes {
+			n := node(fmt.Sprintf("node-%02d", i), "")
+			if all = append(all, n); i != open {
+				all = append(all, coretest.StoredPod(n.Name, "", "nodeName: "+n.Name+", "+cpus(2)))
+			}
+		}
+		snapshot := all.Snapshot()
+		j, w := New(snapshot, cluster.DefaultSettings()), snapshot.Controllers[0]
+		q, r := j.NextPod(w), j.Replicas(w)
+		if want := open < nodes; q.anyNode(q.Check.Feasible) != want || (r.Fit == 1) != want || r.Fit+r.Blocked != 2 {
+			t.Errorf("with room on node %d: some node fits: %t; the replicas are %+v", open, q.anyNode(q.Check.Feasible), r)
+		}
+	}
+}

@@ -203,7 +203,7 @@ func (j *Judge) addPreemption(d *Diagnosis) {
 	if len(q.Holds) > 0 || !q.Check.UsesDefaultScheduler() {
 		return
 	}
-	if len(q.Ranking.Scores) > 0 || j.Unscored && slices.ContainsFunc(q.shortlist(), q.Check.Feasible) {
+	if len(q.Ranking.Scores) > 0 || j.Unscored && q.anyNode(q.Check.Feasible) {
 		return
 	}
 	found := j.preempt(q)

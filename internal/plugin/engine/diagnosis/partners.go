@@ -3,7 +3,6 @@ package diagnosis
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
@@ -33,16 +32,26 @@ func (j *Judge) WaitsForPartners(q *Question) bool {
 // startPartners returns the workloads that it started for a pod. It passes over those that were tried, since they may form a ring.
 func (p *placer) startPartners(q *Question, tried map[cluster.Ref]bool) (partners []cluster.Ref) {
 	affinity := q.Check.Template.PodAffinity
-	if affinity == nil || len(q.Holds) > 0 || slices.ContainsFunc(q.shortlist(), q.Check.Feasible) {
+	if affinity == nil || len(q.Holds) > 0 || q.anyNode(q.Check.Feasible) {
 		return nil
 	}
-	for _, w := range p.workloads() {
-		names := func(term corev1.PodAffinityTerm) bool {
+	terms := affinity.RequiredDuringSchedulingIgnoredDuringExecution
+	selectors := make([]labels.Selector, len(terms))
+	for i, term := range terms {
+		selectors[i] = cluster.Selector(term.LabelSelector)
+	}
+	isNamed := func(w *cluster.Workload) bool {
+		for i := range terms {
 			// Which other namespaces the term reaches is left to the caller's check.
-			reaches := w.Namespace == q.Check.Namespace || len(term.Namespaces) > 0 || term.NamespaceSelector != nil
-			return reaches && term.LabelSelector != nil && cluster.Selector(term.LabelSelector).Matches(labels.Set(w.Template.Labels))
+			reaches := w.Namespace == q.Check.Namespace || len(terms[i].Namespaces) > 0 || terms[i].NamespaceSelector != nil
+			if reaches && terms[i].LabelSelector != nil && selectors[i].Matches(labels.Set(w.Template.Labels)) {
+				return true
+			}
 		}
-		if !tried[w.Ref] && slices.ContainsFunc(affinity.RequiredDuringSchedulingIgnoredDuringExecution, names) && p.start(w, tried) {
+		return false
+	}
+	for _, w := range p.workloads() {
+		if isNamed(w) && !tried[w.Ref] && p.start(w, tried) {
 			partners = append(partners, w.Ref)
 		}
 	}

@@ -140,7 +140,7 @@ func (j *Judge) hasSuccessor(w *cluster.Workload, old *cluster.Pod, sameTemplate
 	if len(j.holds(q, j.quotas.Refusal(w.Namespace, candidate.Template, old))) > 0 {
 		return false
 	}
-	return slices.ContainsFunc(q.shortlist(), func(node *schedule.Node) bool { return j.takes(node, q) }) || provisionable(q)
+	return q.anyNode(func(node *schedule.Node) bool { return j.takes(node, q) }) || provisionable(q)
 }
 
 // isRevised reports whether the pod may be of an older template than its controller's. A ReplicaSet's or a Job's stays as it is.

@@ -111,6 +111,17 @@ func (q *Question) shortlist() []*schedule.Node {
 	return q.Check.Shortlist()
 }
 
+// anyNode reports whether Check.Feasible, or Judge.takes, holds for some node.
+func (q *Question) anyNode(takes func(*schedule.Node) bool) bool {
+	// Most pods fit on one of the first nodes, and asking those costs less than finding samples.
+	const few = 32
+	nodes := q.shortlist()
+	if found := slices.ContainsFunc(nodes[:min(len(nodes), few)], takes); found || len(nodes) <= few {
+		return found
+	}
+	return slices.ContainsFunc(q.Check.Samples(), func(sample schedule.Sample) bool { return takes(sample.Node) })
+}
+
 // held blocks a fit if the pod has Holds.
 func (q *Question) held(fit schedule.Fit) schedule.Fit {
 	if len(q.Holds) == 0 {

@@ -265,13 +265,16 @@ func (p *placer) choose(q *Question) *schedule.Node {
 		return nil
 	}
 	nodes := q.shortlist()
-	if isIndependent(q) {
+	switch {
+	case p.Fit == 0 && !q.anyNode(q.Check.Feasible):
+		p.effort += len(nodes)
+	case isIndependent(q):
 		for ; p.next < len(nodes); p.next++ {
 			if p.effort++; p.takes(nodes[p.next], q) {
 				return nodes[p.next]
 			}
 		}
-	} else {
+	default:
 		p.effort += len(nodes)
 		node := q.Check.Choose()
 		if node != nil && !p.kubeletAdmits(node, q) {
