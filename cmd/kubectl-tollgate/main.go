@@ -27,15 +27,15 @@ func tuneCollector() {
 	afterCollection()
 }
 
-// afterCollection lets the heap grow threefold between collections, up to roomyHeap. From there it grows by 60%: by default
+// afterCollection lets the heap grow threefold between collections, up to roomyHeap. From there it grows by half: by default
 // it would reach twice what a large cluster needs.
 func afterCollection() {
-	const roomyHeap = 288 << 20
+	const roomyHeap = 224 << 20
 	// Nothing refers to this object, so the next collection runs its cleanup.
 	runtime.AddCleanup(new(*byte), func(struct{}) {
 		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		metrics.Read(live)
-		debug.SetGCPercent(min(max(60, int(100*roomyHeap/(live[0].Value.Uint64()+1))-100), 200))
+		debug.SetGCPercent(min(max(50, int(100*roomyHeap/(live[0].Value.Uint64()+1))-100), 200))
 		afterCollection()
 	}, struct{}{})
 }
