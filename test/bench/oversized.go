@@ -64,7 +64,7 @@ func benchOversized(ctx context.Context, o options) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	lint, lintTenth, err := measure(estateQuestion{args: []string{"lint"}, wants: "oversized"}, inLint)
+	lint, lintTenth, err := measure(estateQuestion{args: []string{"lint"}, wants: "No findings"}, inLint)
 	if err != nil {
 		return nil, err
 	}
