@@ -198,6 +198,10 @@ func (s *source) shapeOf(in scope, expr ast.Expr) (typ shape) {
 		if typ.own = s.lookup(typ.element); s.marshalers[typ.element] != "" {
 			return s.marshalled(typ.element)
 		}
+		if typ.element == (symbol{module + "internal/core/schedule", "NodeSet"}) {
+			// It writes itself as the names of its nodes.
+			return shape{list: true, element: symbol{name: "string"}}
+		}
 		if typ.own != nil && !typ.own.isStruct() && !typ.own.isEnumeration() {
 			return s.shapeOf(typ.own.scope, typ.own.expr)
 		}
