@@ -1,10 +1,13 @@
 package report
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"unicode/utf16"
 
 	jsonv2 "github.com/go-json-experiment/json"
@@ -21,14 +24,24 @@ var plainKinds = jsonv2.WithMarshalers(jsonv2.MarshalToFunc(func(out *jsontext.E
 	return errors.ErrUnsupported
 }))
 
-// JSON writes an answer, indented. A nil slice is written as [], never as null.
+// JSON writes an answer, indented. A nil slice is written as [], never as null. It writes as it goes, since an answer
+// that names every node for every workload can be larger than the memory.
 func JSON[T any](out io.Writer, answer T) error {
-	data, err := jsonv2.Marshal(answer, plainKinds, jsonv2.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return err
+	buffered := bufio.NewWriterSize(out, 1<<16)
+	encoder := jsontext.NewEncoder(printableWriter{buffered}, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	return cmp.Or(jsonv2.MarshalEncode(encoder, answer, plainKinds, jsonv2.Deterministic(true)), buffered.Flush())
+}
+
+// printableWriter applies PrintableJSON. An encoder writes whole tokens, and so never cuts a character in two.
+type printableWriter struct{ out io.Writer }
+
+func (w printableWriter) Write(data []byte) (int, error) {
+	if !slices.ContainsFunc(data, func(b byte) bool { return b > '~' }) {
+		// The encoder has escaped ASCII's other control characters.
+		return w.out.Write(data)
 	}
-	_, err = fmt.Fprintln(out, PrintableJSON(string(data)))
-	return err
+	_, err := io.WriteString(w.out, PrintableJSON(string(data)))
+	return len(data), err
 }
 
 // PrintableJSON escapes what a terminal would obey. Outside strings, the only such character is the newline.
