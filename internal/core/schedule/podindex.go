@@ -16,22 +16,23 @@ import (
 // boundPods holds the node of each.
 type boundPods = map[*cluster.Pod]*Node
 
-// podIndex holds bound pods by the key and the value of each of their labels.
+// podIndex holds bound pods by their value for each label key that has been asked about.
 type podIndex map[string]map[string]boundPods
 
 func (x podIndex) add(pod *cluster.Pod, node *Node) {
-	for key, value := range pod.Template.Labels {
-		if x[key] == nil {
-			x[key] = map[string]boundPods{}
+	for key, byValue := range x {
+		if value, has := pod.Template.Labels[key]; has {
+			addToIndex(byValue, value, pod, node)
 		}
-		addToIndex(x[key], value, pod, node)
 	}
 }
 
 func (x podIndex) remove(pod *cluster.Pod) {
-	for key, value := range pod.Template.Labels {
-		if delete(x[key][value], pod); len(x[key][value]) == 0 {
-			delete(x[key], value)
+	for key, byValue := range x {
+		if value, has := pod.Template.Labels[key]; has {
+			if delete(byValue[value], pod); len(byValue[value]) == 0 {
+				delete(byValue, value)
+			}
 		}
 	}
 }
@@ -68,13 +69,13 @@ func (s *State) mayMatch(namespace string, selector labels.Selector) []boundPods
 		switch r.Operator() {
 		case selection.In, selection.Equals, selection.DoubleEquals:
 			for value := range r.Values() {
-				found = append(found, s.podsByLabel(namespace)[r.Key()][value])
+				found = append(found, s.podsByLabel(namespace, r.Key())[value])
 			}
 		case selection.Exists:
-			if least >= 0 && least <= len(s.podsByLabel(namespace)[r.Key()]) {
+			if least >= 0 && least <= len(s.podsByLabel(namespace, r.Key())) {
 				continue
 			}
-			found = slices.Collect(maps.Values(s.podsByLabel(namespace)[r.Key()]))
+			found = slices.Collect(maps.Values(s.podsByLabel(namespace, r.Key())))
 		default:
 			continue
 		}
@@ -99,19 +100,24 @@ func (s *State) podsOf(namespace string) []boundPods {
 	return []boundPods{s.byNamespace[namespace]}
 }
 
-// podsByLabel indexes a namespace when it is first asked about. From then on, Bind and Unbind keep the index true.
-func (s *State) podsByLabel(namespace string) podIndex {
-	x := s.podIndexes[namespace]
-	if x == nil {
-		x = podIndex{}
-		s.podIndexes[namespace] = x
+// podsByLabel indexes a namespace by a key when that is first asked about. From then on, Bind and Unbind keep the index true.
+func (s *State) podsByLabel(namespace, key string) map[string]boundPods {
+	if s.podIndexes[namespace] == nil {
+		s.podIndexes[namespace] = podIndex{}
+	}
+	byValue := s.podIndexes[namespace][key]
+	if byValue == nil {
+		byValue = map[string]boundPods{}
+		s.podIndexes[namespace][key] = byValue
 		for _, pods := range s.podsOf(namespace) {
 			for pod, node := range pods {
-				x.add(pod, node)
+				if value, has := pod.Template.Labels[key]; has {
+					addToIndex(byValue, value, pod, node)
+				}
 			}
 		}
 	}
-	return x
+	return byValue
 }
 
 // heldTerm is a required anti-affinity term, which the pods of one template share.
