@@ -50,6 +50,7 @@ type Options struct {
 // Cache answers from caches. It is safe for concurrent use, and what it returns must not be changed.
 type Cache struct {
 	cache      client.Reader
+	pods       PodStore
 	live       client.Reader
 	metrics    *metrics.Metrics
 	synced     []toolscache.InformerSynced
@@ -83,8 +84,11 @@ func New(ctx context.Context, o Options) (*Cache, error) {
 		}
 		c.synced = append(c.synced, informer.HasSynced)
 	}
-	err := errors.Join(o.Cache.IndexField(ctx, &corev1.Pod{}, daemonPodIndex, indexDaemonPod), indexTolerationRequests(ctx, o.Cache))
-	if err != nil {
+	var err error
+	if c.pods, err = newPodStore(ctx, o.Cache); err != nil {
+		return nil, err
+	}
+	if err := c.indexTolerationRequests(ctx, o.Cache); err != nil {
 		return nil, err
 	}
 	err = watch(ctx, c, o.Cache, &v1alpha1.PlacementPolicy{}, func(p *v1alpha1.PlacementPolicy, deleted bool) {

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -15,24 +14,15 @@ import (
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gate"
 	"tollgate.dev/tollgate/internal/core/policy"
-	"tollgate.dev/tollgate/internal/core/workload"
 )
 
-const (
-	daemonPodIndex = "daemonPodOn"
-	boundPodIndex  = "boundPodOn"
-	heldNodeIndex  = "held"
-)
+const heldNodeIndex = "held"
 
 // Gates returns the gates, sorted by name. There are none when gates are turned off.
 func (c *Cache) Gates() []*gate.Gate { return c.resources.current().gates }
 
 func (c *Cache) watchGates(ctx context.Context, informers cache.Cache) error {
-	err := errors.Join(
-		informers.IndexField(ctx, &corev1.Pod{}, boundPodIndex, indexBoundPod),
-		informers.IndexField(ctx, &corev1.Node{}, heldNodeIndex, indexHeldNode),
-	)
-	if err != nil {
+	if err := informers.IndexField(ctx, &corev1.Node{}, heldNodeIndex, indexHeldNode); err != nil {
 		return err
 	}
 	return watch(ctx, c, informers, &v1alpha1.NodeGate{}, func(g *v1alpha1.NodeGate, deleted bool) {
@@ -75,47 +65,25 @@ func (c *Cache) MayWarmFor(ctx context.Context, pod *cluster.Template) bool {
 	return len(held.Items) == most
 }
 
-func indexBoundPod(object client.Object) []string {
-	if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
-		return []string{pod.Spec.NodeName}
-	}
-	return nil
-}
-
-func indexDaemonPod(object client.Object) []string {
-	if node := DaemonPodNode(object); node != "" {
-		return []string{node}
-	}
-	return nil
-}
-
-// DaemonPodNode returns the node of a DaemonSet's pod, and "" for any other object.
-func DaemonPodNode(object client.Object) string {
-	pod, ok := object.(*corev1.Pod)
-	if ok && workload.ControllerKind(pod) == workload.DaemonSet {
-		return pod.Spec.NodeName
-	}
-	return ""
-}
-
-// DaemonPods returns the pods of DaemonSets that are bound to a node's name.
-func (c *Cache) DaemonPods(ctx context.Context, node string) ([]*cluster.Pod, error) {
-	return listPods(ctx, c.cache, client.MatchingFields{daemonPodIndex: node})
+// DaemonPods returns the pods that are bound to a node's name, of some DaemonSets or of all.
+func (c *Cache) DaemonPods(node string, only ...cluster.Ref) []*cluster.Pod {
+	return reduce(slices.DeleteFunc(c.pods.by(nodeIndex, node), func(pod *Pod) bool {
+		owns := func(ds cluster.Ref) bool {
+			return ds.Namespace == pod.Namespace && ds.Name == pod.family.Value().controllerName
+		}
+		return !pod.IsDaemon() || len(only) > 0 && !slices.ContainsFunc(only, owns)
+	}))
 }
 
 // PodsOn returns all pods that are bound to a node's name.
-func (c *Cache) PodsOn(ctx context.Context, node string) ([]*cluster.Pod, error) {
-	return listPods(ctx, c.cache, client.MatchingFields{boundPodIndex: node})
-}
+func (c *Cache) PodsOn(node string) []*cluster.Pod { return reduce(c.pods.by(nodeIndex, node)) }
 
-func listPods(ctx context.Context, reader client.Reader, options ...client.ListOption) ([]*cluster.Pod, error) {
-	var list corev1.PodList
-	err := reader.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...)
-	pods := make([]*cluster.Pod, len(list.Items))
-	for i := range list.Items {
-		pods[i] = cluster.NewPod(&list.Items[i])
+func reduce(cached []*Pod) []*cluster.Pod {
+	pods := make([]*cluster.Pod, len(cached))
+	for i, pod := range cached {
+		pods[i] = cluster.NewPod(pod.Expand())
 	}
-	return pods, err
+	return pods
 }
 
 // Observe runs a gate's checks on a node, from the caches.
@@ -124,14 +92,10 @@ func (c *Cache) Observe(ctx context.Context, g *gate.Gate, node *corev1.Node, no
 		return gate.Observation{Now: now}, nil, nil
 	}
 	var pods []*cluster.Pod
-	var err error
 	if g.NeedsAllPods(node, now) {
-		pods, err = c.PodsOn(ctx, node.Name)
-	} else if len(g.Awaited()) > 0 {
-		pods, err = c.DaemonPods(ctx, node.Name)
-	}
-	if err != nil {
-		return gate.Observation{}, nil, err
+		pods = c.PodsOn(node.Name)
+	} else if awaited := g.Awaited(); len(awaited) > 0 {
+		pods = c.DaemonPods(node.Name, awaited...)
 	}
 	return c.observe(ctx, c.cache, g, node, pods, now)
 }
@@ -139,16 +103,16 @@ func (c *Cache) Observe(ctx context.Context, g *gate.Gate, node *corev1.Node, no
 // ObserveLive is Observe with the awaited DaemonSets, their namespaces and their pods read from the API
 // server. Watches can lag, and those of different kinds are not ordered.
 func (c *Cache) ObserveLive(ctx context.Context, g *gate.Gate, node *corev1.Node, now time.Time) (gate.Observation, gate.Results, error) {
-	pods, err := c.PodsOn(ctx, node.Name)
-	if err != nil {
-		return gate.Observation{}, nil, err
-	}
+	pods := c.PodsOn(node.Name)
 	for _, ref := range g.Awaited() {
-		fresh, err := listPods(ctx, c.live, client.InNamespace(ref.Namespace), client.MatchingFields{"spec.nodeName": node.Name})
-		if err != nil {
+		var fresh corev1.PodList
+		if err := c.live.List(ctx, &fresh, client.InNamespace(ref.Namespace), client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
 			return gate.Observation{}, nil, err
 		}
-		pods = append(slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return pod.Namespace == ref.Namespace }), fresh...)
+		pods = slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return pod.Namespace == ref.Namespace })
+		for i := range fresh.Items {
+			pods = append(pods, cluster.NewPod(&fresh.Items[i]))
+		}
 	}
 	// Read the DaemonSets after their pods. If a pod is gone because its DaemonSet is, that is then seen too.
 	return c.observe(ctx, c.live, g, node, pods, now)

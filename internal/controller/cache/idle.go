@@ -26,7 +26,7 @@ func AsksForTolerations(annotations map[string]string) bool {
 	return annotations[v1alpha1.TolerationsAnnotation] != "" || annotations[v1alpha1.WildcardsAnnotation] != ""
 }
 
-func indexTolerationRequests(ctx context.Context, informers cache.Cache) error {
+func (c *Cache) indexTolerationRequests(ctx context.Context, informers cache.Cache) error {
 	index := func(object client.Object) []string {
 		annotations := object.GetAnnotations()
 		if ds, ok := object.(*appsv1.DaemonSet); ok {
@@ -40,7 +40,7 @@ func indexTolerationRequests(ctx context.Context, informers cache.Cache) error {
 	return errors.Join(
 		informers.IndexField(ctx, &corev1.Namespace{}, requestsIndex, index),
 		informers.IndexField(ctx, &appsv1.DaemonSet{}, requestsIndex, index),
-		informers.IndexField(ctx, &corev1.Pod{}, requestsIndex, index),
+		c.pods.Index(requestsIndex, func(pod *Pod) bool { return AsksForTolerations(pod.GetAnnotations()) }),
 	)
 }
 
@@ -56,12 +56,11 @@ func (c *Cache) Idle(ctx context.Context) bool {
 	var (
 		namespaces corev1.NamespaceList
 		daemonSets appsv1.DaemonSetList
-		pods       corev1.PodList
 	)
-	for _, list := range []client.ObjectList{&namespaces, &daemonSets, &pods} {
+	for _, list := range []client.ObjectList{&namespaces, &daemonSets} {
 		if c.cache.List(ctx, list, client.MatchingFields{requestsIndex: "true"}, client.Limit(1), client.UnsafeDisableDeepCopy) != nil {
 			return false
 		}
 	}
-	return len(namespaces.Items)+len(daemonSets.Items)+len(pods.Items) == 0
+	return len(namespaces.Items)+len(daemonSets.Items) == 0 && !c.pods.AnyIndexed(requestsIndex)
 }

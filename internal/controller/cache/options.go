@@ -1,16 +1,16 @@
 package cache
 
 import (
-	"slices"
-
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"time"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/gate"
@@ -20,14 +20,27 @@ import (
 // InformerOptions keeps only what placement reads of each object. A cached object is therefore never fit
 // to be sent back in an update.
 func InformerOptions(ownNamespace string) cache.Options {
+	var pods PodStore
 	return cache.Options{
+		NewInformer: func(
+			source toolscache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers toolscache.Indexers,
+		) toolscache.SharedIndexInformer {
+			switch kind.(type) {
+			case *corev1.Pod:
+				pods.informer = toolscache.NewSharedIndexInformer(pagedListWatch(source, pods.compact), kind, resync, indexers)
+				return &fanOut{SharedIndexInformer: pods.informer}
+			case *corev1.Node:
+				source = pagedListWatch(source, transform(slimNode))
+			}
+			return toolscache.NewSharedIndexInformer(source, kind, resync, indexers)
+		},
 		// A stray read must not start a cluster-wide cache.
 		ReaderFailOnMissingInformer: true,
 		DefaultTransform:            cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			// Its managedFields tell when it was labelled or annotated.
 			&corev1.Namespace{}:                             {Transform: transform(func(*corev1.Namespace) {})},
-			&corev1.Pod{}:                                   {Transform: transform(new(siblingIndex).slim)},
+			&corev1.Pod{}:                                   {Transform: pods.compact},
 			&corev1.Node{}:                                  {Transform: transform(slimNode)},
 			&admissionv1.ValidatingAdmissionPolicy{}:        {Label: GeneratedLabels().AsSelector()},
 			&admissionv1.ValidatingAdmissionPolicyBinding{}: {Label: GeneratedLabels().AsSelector()},
@@ -51,7 +64,8 @@ func transform[T any](slim func(*T)) toolscache.TransformFunc {
 	}
 }
 
-func slimPod(pod *corev1.Pod) {
+// slimPod returns what placement reads of a pod, apart from its identity, its node and its status.
+func slimPod(pod *corev1.Pod) (metav1.ObjectMeta, corev1.PodSpec) {
 	t := cluster.NewTemplate(&pod.ObjectMeta, &pod.Spec)
 	annotations := t.Annotations
 	if delay, ok := pod.Annotations[gate.PodScaleUpDelay]; ok {
@@ -60,30 +74,12 @@ func slimPod(pod *corev1.Pod) {
 	if t.OptOut != "" {
 		annotations = labels.Merge(annotations, labels.Set{t.OptOut: pod.Annotations[t.OptOut]})
 	}
-	pod.ObjectMeta = metav1.ObjectMeta{
-		Namespace:         pod.Namespace,
-		Name:              pod.Name,
-		UID:               pod.UID,
-		ResourceVersion:   pod.ResourceVersion,
-		CreationTimestamp: pod.CreationTimestamp,
-		DeletionTimestamp: pod.DeletionTimestamp,
-		Labels:            pod.Labels,
-		Annotations:       annotations,
-		OwnerReferences:   pod.OwnerReferences,
-	}
-	pod.Spec = slimSpec(&pod.Spec, &t)
-	pod.Status = corev1.PodStatus{
-		Phase: pod.Status.Phase,
-		Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type != corev1.PodScheduled && c.Type != corev1.PodReady
-		})),
-	}
+	return metav1.ObjectMeta{Labels: pod.Labels, Annotations: annotations, OwnerReferences: pod.OwnerReferences}, slimSpec(&pod.Spec, &t)
 }
 
 // slimSpec keeps what cluster.NewTemplate reads, with one container that asks for the total.
 func slimSpec(spec *corev1.PodSpec, t *cluster.Template) corev1.PodSpec {
 	slim := corev1.PodSpec{
-		NodeName:                  spec.NodeName,
 		Tolerations:               spec.Tolerations,
 		NodeSelector:              spec.NodeSelector,
 		Affinity:                  spec.Affinity,

@@ -26,8 +26,10 @@ func (c *Cache) PodSubject(ctx context.Context, pod *corev1.Pod) (policy.Subject
 }
 
 // IsActive reports whether a pod has neither ended nor been told to.
-func IsActive(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+func IsActive(pod *corev1.Pod) bool { return isActive(pod.DeletionTimestamp, pod.Status.Phase) }
+
+func isActive(deletion *metav1.Time, phase corev1.PodPhase) bool {
+	return deletion == nil && phase != corev1.PodSucceeded && phase != corev1.PodFailed
 }
 
 // IsWaiting reports whether the scheduler has found no node for a pod.

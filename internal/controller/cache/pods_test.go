@@ -21,8 +21,13 @@ func TestACachedPodStillShowsWhetherItWaits(t *testing.T) {
 		`{metadata: {deletionTimestamp: "2030-01-01T00:00:00Z"}}`: {},
 	} {
 		pod := coretest.YAML[*corev1.Pod](text)
-		if slimPod(pod); IsActive(pod) != want.active || IsWaiting(pod) != want.waiting {
-			t.Errorf("%s: active is %t and waiting %t", text, IsActive(pod), IsWaiting(pod))
+		cached := Compact(pod)
+		for _, got := range []struct{ active, waiting bool }{
+			{IsActive(pod), IsWaiting(pod)}, {cached.IsActive(), cached.IsWaiting()}, {IsActive(cached.Expand()), IsWaiting(cached.Expand())},
+		} {
+			if got != want {
+				t.Errorf("%s: got %+v", text, got)
+			}
 		}
 	}
 }
@@ -44,13 +49,14 @@ spec:
 			t.Requests.Cpu(), t.Requests.Memory())
 	}
 	want := read()
-	if slimPod(pod); read() != want || len(pod.Annotations) != 1 {
+	if pod = Compact(pod).Expand(); read() != want || len(pod.Annotations) != 1 {
 		t.Errorf("got %s with the annotations %v, want %s", read(), pod.Annotations, want)
 	}
 
 	plain := coretest.YAML[*corev1.Pod](`
 spec: {volumes: [{name: shm, emptyDir: {medium: Memory}}], containers: [{resources: {requests: {cpu: 1}}}]}`)
-	if slimPod(plain); plain.Annotations != nil || plain.Spec.Volumes != nil || plain.Spec.Containers[0].Resources.Limits != nil {
+	plain = Compact(plain).Expand()
+	if plain.Annotations != nil || plain.Spec.Volumes != nil || plain.Spec.Containers[0].Resources.Limits != nil {
 		t.Errorf("an ordinary pod has grown: %v", plain)
 	}
 }

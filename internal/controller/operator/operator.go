@@ -132,7 +132,7 @@ func runManager(ctx context.Context, o Options, api *apiServer, health *probes) 
 		mgr.Add(certificates),
 		mgr.Add(server),
 		mgr.Add(replicas),
-		addReconcilers(ctx, mgr, o, relocation.Clients{Typed: api.clientset, Dynamic: dynamicClient}, protector.DaemonSets, reconciler.Env{
+		addReconcilers(mgr, o, relocation.Clients{Typed: api.clientset, Dynamic: dynamicClient}, protector.DaemonSets, reconciler.Env{
 			Client:  mgr.GetClient(),
 			Live:    mgr.GetAPIReader(),
 			Cache:   clusterCache,

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"context"
 	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -17,18 +16,15 @@ import (
 )
 
 func addReconcilers(
-	ctx context.Context, mgr manager.Manager, o Options, api relocation.Clients, updater *inplace.Updater, env reconciler.Env,
-) (err error) {
-	if env.Pods, err = reconciler.NewPodStore(ctx, mgr); err != nil {
-		return err
-	}
-	err = errors.Join(placementpolicy.Register(mgr, env), pod.Register(ctx, mgr, env, o.BackgroundRate),
-		daemonset.Register(mgr, env, updater), relocation.Register(ctx, mgr, env, api, o.Relocation))
+	mgr manager.Manager, o Options, api relocation.Clients, updater *inplace.Updater, env reconciler.Env,
+) error {
+	err := errors.Join(placementpolicy.Register(mgr, env), pod.Register(mgr, env, o.BackgroundRate),
+		daemonset.Register(mgr, env, updater), relocation.Register(mgr, env, api, o.Relocation))
 	if o.Guards {
 		err = errors.Join(err, taintguard.Register(mgr, env))
 	}
 	if o.Gates {
-		err = errors.Join(err, nodegate.Register(ctx, mgr, env))
+		err = errors.Join(err, nodegate.Register(mgr, env))
 	}
 	return err
 }

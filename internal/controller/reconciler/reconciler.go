@@ -33,7 +33,6 @@ type Env struct {
 	Client  client.Client
 	Live    client.Reader
 	Cache   *cache.Cache
-	Pods    PodStore
 	Events  events.EventRecorder
 	Metrics *metrics.Metrics
 	Clock   clock.Clock

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
@@ -29,15 +30,19 @@ func (p *Placer) Start(ctx context.Context) error {
 	}
 }
 
-func (p *Placer) helpPending(ctx context.Context, replacements *rate.Limiter) error {
-	var pods corev1.PodList
-	err := p.Client.List(ctx, &pods, client.InNamespace(p.Namespace), selector, client.UnsafeDisableDeepCopy)
-	for i := 0; i < len(pods.Items) && err == nil; i++ {
-		switch pod := &pods.Items[i]; {
+func (p *Placer) helpPending(ctx context.Context, replacements *rate.Limiter) (err error) {
+	var pods []corev1.Pod
+	for _, cached := range p.Cache.Pods().In(p.Namespace) {
+		if pod := cached.Expand(); labels.ValidatedSetSelector(selector).Matches(labels.Set(pod.Labels)) {
+			pods = append(pods, *pod)
+		}
+	}
+	for i := 0; i < len(pods) && err == nil; i++ {
+		switch pod := &pods[i]; {
 		case pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil:
 		case slices.Contains(pod.Spec.Tolerations, marker):
 			err = p.addMissing(ctx, pod)
-		case needsReplacing(pod, pods.Items) && replacements.Allow():
+		case needsReplacing(pod, pods) && replacements.Allow():
 			// The scheduler would pick the same node again, and a pod cannot lose a toleration.
 			log.FromContext(ctx).Info("Replacing a replica that was sent to a node under pressure", "pod", pod.Name)
 			err = p.Client.Delete(ctx, pod.DeepCopy(), client.Preconditions{ResourceVersion: &pod.ResourceVersion})

@@ -60,13 +60,8 @@ func (s *Server) costOfConfinement(
 		if request.Operation == admissionv1.Create || !hadBefore(node) {
 			continue
 		}
-		pods, err := s.Cache.DaemonPods(ctx, node.Name)
-		if err != nil {
-			return unknown
-		}
-		if slices.ContainsFunc(pods, func(pod *cluster.Pod) bool {
-			return pod.Namespace == request.Namespace && pod.Owner.Name == request.Name && !pod.Terminating
-		}) {
+		pods := s.Cache.DaemonPods(node.Name, cluster.Ref{Namespace: request.Namespace, Name: request.Name})
+		if slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return !pod.Terminating }) {
 			deleted++
 		}
 	}

@@ -52,11 +52,7 @@ func (s *Server) admitGated(ctx context.Context, request *admissionv1.AdmissionR
 	if err != nil {
 		return answer{}, err
 	}
-	pods, err := s.Cache.PodsOn(ctx, node.Name)
-	if err != nil {
-		return answer{}, err
-	}
-	now := time.Now()
+	pods, now := s.Cache.PodsOn(node.Name), time.Now()
 	steps := make([]gate.Step, len(gates))
 	for i, g := range gates {
 		if old == nil {

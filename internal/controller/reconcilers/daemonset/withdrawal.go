@@ -109,11 +109,7 @@ func (r *templateReconciler) dependentPods(
 		if !evicts && !closedBy(corev1.TaintEffectNoSchedule) {
 			continue
 		}
-		pods, err := r.Cache.DaemonPods(ctx, node.Name)
-		if err != nil {
-			return 0, 0, err
-		}
-		if slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return pod.Namespace == ds.Namespace && pod.Owner.Name == ds.Name }) {
+		if len(r.Cache.DaemonPods(node.Name, cluster.Ref{Namespace: ds.Namespace, Name: ds.Name})) > 0 {
 			if dependent++; evicts {
 				deleted++
 			}

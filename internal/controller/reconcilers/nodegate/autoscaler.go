@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/controller/reconciler"
 	"tollgate.dev/tollgate/internal/controller/tolerations/tolerationpatch"
 	"tollgate.dev/tollgate/internal/core/cluster"
@@ -39,18 +39,18 @@ type autoscalerHoldReconciler struct {
 	pace writePace
 }
 
-func (r *autoscalerHoldReconciler) register(ctx context.Context, mgr manager.Manager) error {
-	if err := reconciler.IndexPods(ctx, mgr, delayedIndex, isDelayed); err != nil {
+func (r *autoscalerHoldReconciler) register(mgr manager.Manager) error {
+	if err := r.Cache.Pods().Index(delayedIndex, isDelayed); err != nil {
 		return err
 	}
 	one := func(context.Context) []reconcile.Request {
 		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: "all"}}}
 	}
-	either := func(pod client.Object) bool { return reconciler.IsWaiting(pod) || isDelayed(pod) }
+	either := func(pod *cache.Pod) bool { return pod.IsWaiting() || isDelayed(pod) }
 	return builder.ControllerManagedBy(mgr).Named("autoscaler-hold").
 		WithOptions(controller.Options{RateLimiter: reconciler.RetryLimiter()}).
 		Watches(&corev1.Node{}, reconciler.Batched(one)).
-		Watches(&corev1.Pod{}, reconciler.Batched(one), builder.WithPredicates(predicate.NewPredicateFuncs(either))).
+		Watches(&corev1.Pod{}, reconciler.Batched(one), builder.WithPredicates(reconciler.PodsThat(either))).
 		WatchesRawSource(r.OnCacheChange(one)).
 		Complete(r)
 }
@@ -63,8 +63,8 @@ func hasManagedAnnotation(object client.Object) bool {
 
 // isDelayed reports whether a pod has a delay that is Tollgate's to renew or take back. The provisional one of
 // a pod that found a node runs out by itself, which saves a write to every new pod.
-func isDelayed(pod client.Object) bool {
-	return hasManagedAnnotation(pod) && (reconciler.IsWaiting(pod) || !gate.IsProvisional(pod.GetAnnotations()))
+func isDelayed(pod *cache.Pod) bool {
+	return hasManagedAnnotation(pod) && (pod.IsWaiting() || !gate.IsProvisional(pod.GetAnnotations()))
 }
 
 func (r *autoscalerHoldReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
@@ -72,15 +72,11 @@ func (r *autoscalerHoldReconciler) Reconcile(ctx context.Context, _ reconcile.Re
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	var delayed corev1.PodList
-	if err := r.Client.List(ctx, &delayed, client.MatchingFields{delayedIndex: "true"}, client.UnsafeDisableDeepCopy); err != nil {
-		return reconcile.Result{}, err
-	}
 	// Remove delays first, so that no more pods are delayed than the nodes have room for.
 	var unwanted []podDelay
-	for i := range delayed.Items {
-		if pod := &delayed.Items[i]; wanted[pod.UID].pod == nil {
-			unwanted = append(unwanted, podDelay{pod: pod})
+	for _, pod := range r.Cache.Pods().Indexed(delayedIndex) {
+		if wanted[pod.UID].pod == nil {
+			unwanted = append(unwanted, podDelay{pod: pod.Expand()})
 		}
 	}
 	var retry time.Duration
@@ -123,15 +119,13 @@ func (r *autoscalerHoldReconciler) wanted(ctx context.Context) (map[types.UID]po
 	if err != nil {
 		return nil, err
 	}
-	var list corev1.PodList
-	if err := r.Client.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
+	all := r.Cache.Pods().In(corev1.NamespaceAll)
 	var pending []*corev1.Pod
-	for i := range list.Items {
-		if reconciler.IsWaiting(&list.Items[i]) {
-			pending = append(pending, &list.Items[i])
-		}
+	for _, pod := range cache.ExpandAll(slices.DeleteFunc(slices.Clone(all), func(pod *cache.Pod) bool { return !pod.IsWaiting() })) {
+		pending = append(pending, pod)
+	}
+	if len(pending) == 0 {
+		return nil, nil
 	}
 	// Sort as the scheduler does. Within a priority, pods that have a delay come first, so that they keep it.
 	rank := func(pod *corev1.Pod) int {
@@ -156,13 +150,12 @@ func (r *autoscalerHoldReconciler) wanted(ctx context.Context) (map[types.UID]po
 	}
 
 	snapshot := &cluster.Snapshot{Nodes: nodes}
-	for i := range list.Items {
-		pod := &list.Items[i]
-		hasAntiAffinity := pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAntiAffinity != nil
-		mattersElsewhere := pod.Spec.NodeName != "" && (hasAntiAffinity || !solitary)
-		if isWarming[pod.Spec.NodeName] || mattersElsewhere {
-			snapshot.Pods = append(snapshot.Pods, cluster.NewPod(pod))
-		}
+	matter := slices.DeleteFunc(all, func(pod *cache.Pod) bool {
+		mattersElsewhere := pod.Node() != "" && (pod.HasAntiAffinity() || !solitary)
+		return !isWarming[pod.Node()] && !mattersElsewhere
+	})
+	for _, pod := range cache.ExpandAll(matter) {
+		snapshot.Pods = append(snapshot.Pods, cluster.NewPod(pod))
 	}
 	delays := gate.Delays(schedule.NewState(snapshot, r.Cache.Policies().Settings().Rules), warming, daemonSets, waiting)
 	wanted := map[types.UID]podDelay{}

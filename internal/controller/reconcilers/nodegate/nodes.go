@@ -53,9 +53,9 @@ func (r *nodeReconciler) register(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("gate-nodes").
 		WithOptions(controller.Options{MaxConcurrentReconciles: 16, RateLimiter: reconciler.RetryLimiter()}).
 		For(&corev1.Node{}).
-		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []reconcile.Request {
-			if node := cache.DaemonPodNode(pod); node != "" {
-				return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: node}}}
+		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
+			if pod := reconciler.PodOf(object); isBoundDaemon(pod) {
+				return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: pod.Node()}}}
 			}
 			return nil
 		})).
@@ -68,6 +68,8 @@ func (r *nodeReconciler) register(mgr manager.Manager) error {
 		WatchesRawSource(r.OnCacheChange(all)).
 		Complete(r)
 }
+
+func isBoundDaemon(pod *cache.Pod) bool { return pod.IsDaemon() && pod.Node() != "" }
 
 func (r *nodeReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	gates := r.Cache.Gates()

@@ -2,7 +2,6 @@
 package nodegate
 
 import (
-	"context"
 	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -11,10 +10,10 @@ import (
 )
 
 // Register adds the reconcilers to the manager.
-func Register(ctx context.Context, mgr manager.Manager, env reconciler.Env) error {
+func Register(mgr manager.Manager, env reconciler.Env) error {
 	return errors.Join(
 		(&nodeReconciler{Env: env}).register(mgr),
 		(&gateStatusReconciler{Env: env}).register(mgr),
-		(&autoscalerHoldReconciler{Env: env}).register(ctx, mgr),
+		(&autoscalerHoldReconciler{Env: env}).register(mgr),
 	)
 }

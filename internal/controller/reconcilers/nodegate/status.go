@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
-	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/controller/reconciler"
 	"tollgate.dev/tollgate/internal/core/gate"
 )
@@ -40,12 +39,11 @@ func (r *gateStatusReconciler) register(mgr manager.Manager) error {
 		}
 		return requests
 	}
-	daemonPods := predicate.NewPredicateFuncs(func(pod client.Object) bool { return cache.DaemonPodNode(pod) != "" })
 	return builder.ControllerManagedBy(mgr).Named("gate-status").
 		WithOptions(controller.Options{RateLimiter: reconciler.RetryLimiter()}).
 		For(&v1alpha1.NodeGate{}).
 		Watches(&corev1.Node{}, reconciler.Batched(all)).
-		Watches(&corev1.Pod{}, reconciler.Batched(all), builder.WithPredicates(daemonPods)).
+		Watches(&corev1.Pod{}, reconciler.Batched(all), builder.WithPredicates(reconciler.PodsThat(isBoundDaemon))).
 		Watches(&appsv1.DaemonSet{}, reconciler.Batched(all), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		WatchesRawSource(r.OnCacheChange(all)).
 		Complete(r)
@@ -141,7 +139,7 @@ func (r *gateStatusReconciler) finalize(
 			return reconcile.Result{}, nil
 		}
 	}
-	if r.delaysRemain(ctx, object) {
+	if r.delaysRemain(object) {
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
 	return reconcile.Result{RequeueAfter: r.setFinalizer(ctx, object, controllerutil.RemoveFinalizer)}, nil

@@ -1,29 +1,24 @@
 package placementpolicy
 
 import (
-	"maps"
-	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/controller/cache"
-	"tollgate.dev/tollgate/internal/controller/reconciler"
 	"tollgate.dev/tollgate/internal/core/admission"
 	"tollgate.dev/tollgate/internal/core/guard"
 	"tollgate.dev/tollgate/internal/core/policy"
-	"tollgate.dev/tollgate/internal/core/workload"
 )
 
 // counter is one count of the pods that policies reach, that missed their placement, and that guards object to.
 // Replicas that are alike share a verdict, so its cost goes with the number of workloads.
 type counter struct {
 	subject      func(*corev1.Pod) (policy.Subject, error)
-	namedItsNode func(*corev1.Pod) (bool, error)
+	namedItsNode func(*cache.Pod) (bool, error)
 	// wasCleared is the last count's cleared.
 	wasCleared sets.Set[types.UID]
 
@@ -51,12 +46,12 @@ type guardTally struct {
 }
 
 type example struct {
-	pod    *corev1.Pod
+	pod    *cache.Pod
 	lacked []policy.Source
 }
 
 type verdict struct {
-	pod     *corev1.Pod
+	pod     *cache.Pod
 	lacks   []admission.Lack
 	matches []match
 	// violated holds the guards that object to its tolerations, and restricting the others that do not allow it their nodes.
@@ -94,13 +89,13 @@ func (c *counter) of(policyName string) *tally {
 	return c.policies[policyName]
 }
 
-func (c *counter) add(pod *corev1.Pod) (err error) {
-	if !cache.IsActive(pod) {
+func (c *counter) add(pod *cache.Pod) (err error) {
+	if !pod.IsActive() {
 		return nil
 	}
-	uid := reconciler.ControllerUID(pod)
+	uid := pod.ControllerUID()
 	v := c.latest[uid]
-	if v == nil || !placedAlike(v.pod, pod) {
+	if v == nil || !pod.PlacedLike(v.pod) {
 		if v, err = c.judge(pod); err != nil {
 			return err
 		}
@@ -109,7 +104,7 @@ func (c *counter) add(pod *corev1.Pod) (err error) {
 	var worst admission.Cause
 	var lacked, blamed []policy.Source
 	for i := range v.lacks {
-		cause, _ := v.lacks[i].Cause(pod.CreationTimestamp.Time)
+		cause, _ := v.lacks[i].Cause(pod.GetCreationTimestamp().Time)
 		if cause == admission.CauseWebhook && c.wasCleared.Has(pod.UID) {
 			cause = admission.CauseOlder
 		}
@@ -138,12 +133,12 @@ func (c *counter) add(pod *corev1.Pod) (err error) {
 	return c.addViolations(pod, v)
 }
 
-func (c *counter) addViolations(pod *corev1.Pod, v *verdict) error {
+func (c *counter) addViolations(pod *cache.Pod, v *verdict) error {
 	for _, g := range v.violated {
 		g.violating++
 	}
 	for _, g := range v.restricting {
-		if !g.nodes.Has(pod.Spec.NodeName) {
+		if !g.nodes.Has(pod.Node()) {
 			continue
 		}
 		if named, err := c.namedItsNode(pod); err != nil {
@@ -155,8 +150,8 @@ func (c *counter) addViolations(pod *corev1.Pod, v *verdict) error {
 	return nil
 }
 
-func (c *counter) judge(pod *corev1.Pod) (*verdict, error) {
-	bound, err := c.subject(pod)
+func (c *counter) judge(pod *cache.Pod) (*verdict, error) {
+	bound, err := c.subject(pod.Expand())
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +159,7 @@ func (c *counter) judge(pod *corev1.Pod) (*verdict, error) {
 	unbound := bound
 	unbound.Template.NodeName = ""
 	v := c.judgePlacement(unbound)
-	if lacking := v.lacking(); lacking > 0 && pod.Spec.NodeName != "" {
+	if lacking := v.lacking(); lacking > 0 && pod.Node() != "" {
 		if ifNamed := c.judgePlacement(bound); ifNamed.lacking() != lacking {
 			if named, err := c.namedItsNode(pod); err != nil {
 				return nil, err
@@ -175,7 +170,7 @@ func (c *counter) judge(pod *corev1.Pod) (*verdict, error) {
 	}
 	v.pod = pod
 	for _, g := range c.guards {
-		if _, objects := g.Check(bound.GuardedPod(), pod.Spec.Tolerations); objects {
+		if _, objects := g.Check(bound.GuardedPod(), bound.Template.Tolerations); objects {
 			v.violated = append(v.violated, g)
 		} else if len(g.nodes) > 0 && !g.Allows(bound.GuardedPod()) {
 			v.restricting = append(v.restricting, g)
@@ -203,18 +198,4 @@ func (v *verdict) lacking() int {
 		}
 	}
 	return n
-}
-
-// placedAlike reports whether two pods of one controller agree in all that a decision reads.
-func placedAlike(a, b *corev1.Pod) bool {
-	// Each pod of a DaemonSet has an affinity for its own node, and is given none.
-	daemon := workload.ControllerKind(a) == workload.DaemonSet
-	return a.Namespace == b.Namespace && (a.Spec.NodeName == "") == (b.Spec.NodeName == "") &&
-		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
-		slices.EqualFunc(a.Spec.Tolerations, b.Spec.Tolerations, sameToleration) && maps.Equal(a.Spec.NodeSelector, b.Spec.NodeSelector) &&
-		(daemon || reflect.DeepEqual(a.Spec.Affinity, b.Spec.Affinity))
-}
-
-func sameToleration(a, b corev1.Toleration) bool {
-	return a.MatchToleration(&b) && ptr.Equal(a.TolerationSeconds, b.TolerationSeconds)
 }

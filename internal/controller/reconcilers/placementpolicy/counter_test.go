@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/core/admission"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/coretest"
@@ -44,14 +45,14 @@ func counterOf(namedTheirNodes bool, policies []*v1alpha1.PlacementPolicy, guard
 	c.subject = func(pod *corev1.Pod) (policy.Subject, error) {
 		return policy.Subject{Namespace: namespace, Template: cluster.NewTemplate(&pod.ObjectMeta, &pod.Spec)}, nil
 	}
-	c.namedItsNode = func(*corev1.Pod) (bool, error) { return namedTheirNodes, nil }
+	c.namedItsNode = func(*cache.Pod) (bool, error) { return namedTheirNodes, nil }
 	return c
 }
 
 func addAll(tb testing.TB, c *counter, pods ...*corev1.Pod) {
 	tb.Helper()
 	for _, pod := range pods {
-		if err := c.add(pod); err != nil {
+		if err := c.add(cache.Compact(pod)); err != nil {
 			tb.Fatal(err)
 		}
 	}
@@ -171,16 +172,21 @@ func BenchmarkCensusOf150000Pods(b *testing.B) {
 	}
 	for _, workloads := range []int{5000, 150000} {
 		b.Run(fmt.Sprint(workloads, " workloads"), func(b *testing.B) {
-			pods := make([]*corev1.Pod, 150000)
+			pods := make([]*cache.Pod, 150000)
 			for i, place := range rand.New(rand.NewPCG(1, 2)).Perm(len(pods)) {
 				pod := placedReplica(i % workloads)
 				pod.UID, pod.Labels["team"] = types.UID(fmt.Sprint("pod-", i)), fmt.Sprint(i%len(policies))
 				pod.Annotations = map[string]string{v1alpha1.AppliedAnnotation: "policy/spot-" + pod.Labels["team"]}
-				pods[place] = pod
+				pods[place] = cache.Compact(pod)
 			}
 			b.ReportAllocs()
 			for b.Loop() {
-				addAll(b, counterOf(false, policies, coretest.Guard("gpus", "spec: {taints: [{key: gpu}]}")), pods...)
+				c := counterOf(false, policies, coretest.Guard("gpus", "spec: {taints: [{key: gpu}]}"))
+				for _, pod := range pods {
+					if err := c.add(pod); err != nil {
+						b.Fatal(err)
+					}
+				}
 			}
 		})
 	}

@@ -81,8 +81,8 @@ func (r *podCounts) count(ctx context.Context) (*counter, []*v1alpha1.PlacementP
 	var list v1alpha1.PlacementPolicyList
 	listErr := r.Client.List(ctx, &list, client.UnsafeDisableDeepCopy)
 	nodes, nodesErr := r.Cache.Nodes(ctx)
-	pods, podsErr := r.Pods.In(corev1.NamespaceAll)
-	if err := errors.Join(listErr, nodesErr, podsErr); err != nil {
+	pods := r.Cache.Pods().In(corev1.NamespaceAll)
+	if err := errors.Join(listErr, nodesErr); err != nil {
 		return nil, nil, err
 	}
 	policies := make([]*v1alpha1.PlacementPolicy, len(list.Items))
@@ -93,8 +93,8 @@ func (r *podCounts) count(ctx context.Context) (*counter, []*v1alpha1.PlacementP
 	c := newCounter(set, policies, nodes, len(pods))
 	c.wasCleared = r.cleared
 	c.subject = func(pod *corev1.Pod) (policy.Subject, error) { return r.Cache.PodSubject(ctx, pod) }
-	c.namedItsNode = func(pod *corev1.Pod) (named bool, err error) {
-		uid := reconciler.ControllerUID(pod)
+	c.namedItsNode = func(pod *cache.Pod) (named bool, err error) {
+		uid := pod.ControllerUID()
 		named, known := pinned[uid]
 		if !known {
 			named, known = r.pinned[uid]
@@ -128,9 +128,9 @@ func (r *podCounts) tell(examples map[types.UID]example) {
 	told, left := map[types.UID]bool{}, maxMissedEvents
 	for uid, v := range examples {
 		told[uid] = r.told[uid]
-		if !told[uid] && left > 0 && !cache.IsWaiting(v.pod) {
+		if !told[uid] && left > 0 && !v.pod.IsWaiting() {
 			told[uid], left = true, left-1
-			r.Event(v.pod, corev1.EventTypeWarning, "PlacementMissed", "Place",
+			r.Event(v.pod.Expand(), corev1.EventTypeWarning, "PlacementMissed", "Place",
 				"This pod lacks the placement of "+reconciler.JoinSources(v.lacked)+
 					": the webhook did not answer when it was created. "+
 					"kubectl tollgate status says how to replace it within its disruption budget.")
@@ -141,7 +141,7 @@ func (r *podCounts) tell(examples map[types.UID]example) {
 
 // namedItsNode reports whether a client wrote the pod's nodeName. The scheduler's binding leaves no
 // field manager. The cache drops those, so this asks the API server.
-func (r *podCounts) namedItsNode(ctx context.Context, pod *corev1.Pod) (bool, error) {
+func (r *podCounts) namedItsNode(ctx context.Context, pod *cache.Pod) (bool, error) {
 	stored := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}}
 	if err := r.Live.Get(ctx, client.ObjectKeyFromObject(pod), stored); err != nil {
 		return false, err

@@ -37,24 +37,25 @@ func (r annotationReporter) register(mgr manager.Manager) error {
 }
 
 func (r annotationReporter) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	var pod corev1.Pod
-	if err := r.Client.Get(ctx, request.NamespacedName, &pod, client.UnsafeDisableDeepCopy); err != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	cached := r.Cache.Pods().Get(request.NamespacedName)
+	if cached == nil {
+		return reconcile.Result{}, nil
 	}
-	subject, err := r.Cache.PodSubject(ctx, &pod)
+	pod := cached.Expand()
+	subject, err := r.Cache.PodSubject(ctx, pod)
 	if err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	decision := r.Cache.Policies().Heal(subject)
 	if overflow := decision.Overflow(); len(overflow) > 0 {
-		r.Event(&pod, corev1.EventTypeWarning, reasonTooManyKeys, "Place", strings.Join(overflow, "; "))
+		r.Event(pod, corev1.EventTypeWarning, reasonTooManyKeys, "Place", strings.Join(overflow, "; "))
 	}
 	var faults []string
 	for _, fault := range decision.Malformed {
 		faults = append(faults, fault.String())
 	}
 	if len(faults) > 0 {
-		r.Event(&pod, corev1.EventTypeWarning, "MalformedAnnotation", "Place", strings.Join(faults, "; "))
+		r.Event(pod, corev1.EventTypeWarning, "MalformedAnnotation", "Place", strings.Join(faults, "; "))
 	}
 	return reconcile.Result{}, nil
 }

@@ -8,14 +8,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -39,33 +37,33 @@ type daemonPodReconciler struct {
 }
 
 func (r daemonPodReconciler) register(mgr manager.Manager) error {
-	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	all := func(ctx context.Context, namespace string) []reconcile.Request {
-		return podRequests(r.newestFirst(ctx, namespace, isDaemonPod))
+	all := func(_ context.Context, namespace string) []reconcile.Request {
+		return reconciler.PodRequests(r.newestFirst(namespace, (*cache.Pod).IsDaemon))
 	}
 	return r.OnPlacementChange(builder.ControllerManagedBy(mgr), all).Named("daemonpods").
 		WithOptions(controller.Options{MaxConcurrentReconciles: 2, RateLimiter: reconciler.RetryLimiter()}).
 		For(&corev1.Pod{}, builder.WithPredicates(predicate.Funcs{
-			CreateFunc: func(e event.CreateEvent) bool { return isDaemonPod(e.Object) },
+			CreateFunc: func(e event.CreateEvent) bool { return reconciler.PodOf(e.Object).IsDaemon() },
 			UpdateFunc: func(e event.UpdateEvent) bool {
-				return isDaemonPod(e.ObjectNew) && reconciler.IsWaiting(e.ObjectNew) && notOnlyPatchAnnotation(e)
+				pod := reconciler.PodOf(e.ObjectNew)
+				return pod.IsDaemon() && pod.IsWaiting() && notOnlyPatchAnnotation(e)
 			},
 			DeleteFunc: func(event.DeleteEvent) bool { return false },
 		})).
 		Watches(&appsv1.DaemonSet{}, handler.Funcs{
-			CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { r.enqueuePods(ctx, e.Object, q) },
-			UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { r.enqueuePods(ctx, e.ObjectNew, q) },
+			CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { r.enqueuePods(e.Object, q) },
+			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { r.enqueuePods(e.ObjectNew, q) },
 		}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Complete(r)
 }
 
 // enqueuePods puts a DaemonSet's newest pods in front of every other DaemonSet's older ones.
-func (r daemonPodReconciler) enqueuePods(ctx context.Context, ds client.Object, q workqueue.TypedRateLimitingInterface[reconcile.Request]) {
-	pods := r.newestFirst(ctx, ds.GetNamespace(), func(pod client.Object) bool { return metav1.IsControlledBy(pod, ds) })
+func (r daemonPodReconciler) enqueuePods(ds client.Object, q queue) {
+	pods := r.newestFirst(ds.GetNamespace(), func(pod *cache.Pod) bool { return pod.ControllerUID() == ds.GetUID() })
 	urgent, hasPriorities := q.(priorityqueue.PriorityQueue[reconcile.Request])
-	for i, request := range podRequests(pods) {
+	for i, request := range reconciler.PodRequests(pods) {
 		// Creation times are whole seconds, so Karpenter may take any pod of the latest second as the newest.
-		if hasPriorities && pods[i].CreationTimestamp.Equal(&pods[0].CreationTimestamp) {
+		if hasPriorities && pods[i].GetCreationTimestamp().Unix() == pods[0].GetCreationTimestamp().Unix() {
 			urgent.AddWithOpts(priorityqueue.AddOpts{Priority: new(1)}, request)
 		} else {
 			q.Add(request)
@@ -73,43 +71,27 @@ func (r daemonPodReconciler) enqueuePods(ctx context.Context, ds client.Object, 
 	}
 }
 
-func (r daemonPodReconciler) newestFirst(ctx context.Context, namespace string, wanted func(client.Object) bool) []*corev1.Pod {
-	pods, err := r.Pods.In(namespace)
-	if err != nil {
-		log.FromContext(ctx).Error(err, "Could not list from the cache")
-	}
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !cache.IsActive(pod) || !wanted(pod) })
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+func (r daemonPodReconciler) newestFirst(namespace string, wanted func(*cache.Pod) bool) []*cache.Pod {
+	pods := slices.DeleteFunc(r.Cache.Pods().In(namespace), func(pod *cache.Pod) bool { return !pod.IsActive() || !wanted(pod) })
+	slices.SortFunc(pods, func(a, b *cache.Pod) int { return b.GetCreationTimestamp().Compare(a.GetCreationTimestamp().Time) })
 	return pods
 }
 
-func podRequests(pods []*corev1.Pod) []reconcile.Request {
-	requests := make([]reconcile.Request, len(pods))
-	for i, pod := range pods {
-		requests[i].NamespacedName = client.ObjectKeyFromObject(pod)
-	}
-	return requests
-}
-
-func isDaemonPod(pod client.Object) bool {
-	return workload.ControllerKind(pod) == workload.DaemonSet
-}
-
 func (r daemonPodReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	var pod corev1.Pod
-	if err := r.Client.Get(ctx, request.NamespacedName, &pod, client.UnsafeDisableDeepCopy); err != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	pod := r.Cache.Pods().Get(request.NamespacedName)
+	if pod == nil {
+		return reconcile.Result{}, nil
 	}
-	patched, later, err := r.patchPod(ctx, &pod, "FollowTemplate", func(pod *corev1.Pod) (*cluster.Template, error) {
+	patched, later, err := r.patchPod(ctx, pod, "FollowTemplate", func(pod *corev1.Pod) (*cluster.Template, error) {
 		return r.decide(ctx, pod)
 	})
 	if patched == nil {
-		if err == nil && later.IsZero() && cache.IsWaiting(&pod) {
+		if err == nil && later.IsZero() && pod.IsWaiting() {
 			later.RequeueAfter = waitingDaemonPodPeriod
 		}
 		return later, err
 	}
-	if gainedNoExecute(&pod, patched) {
+	if gainedNoExecute(pod.Expand(), patched) {
 		// If the pod's node is being tainted, this patch may have protected it before the webhook could.
 		r.Metrics.ProtectedPods.WithLabelValues(metrics.InBackground).Inc()
 	}
@@ -126,7 +108,7 @@ func gainedNoExecute(before, after *corev1.Pod) bool {
 
 // decide returns the pod with what it lacks, or nil.
 func (r daemonPodReconciler) decide(ctx context.Context, pod *corev1.Pod) (*cluster.Template, error) {
-	if !isDaemonPod(pod) || !cache.IsActive(pod) {
+	if workload.ControllerKind(pod) != workload.DaemonSet || !cache.IsActive(pod) {
 		return nil, nil
 	}
 	var ds appsv1.DaemonSet

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/controller/metrics"
 	"tollgate.dev/tollgate/internal/controller/reconciler"
 	"tollgate.dev/tollgate/internal/controller/tolerations/tolerationpatch"
@@ -50,7 +51,7 @@ func newPatchBackoff(clock clock.Clock) patchBackoff {
 }
 
 // wait is how long to leave the pod alone.
-func (b patchBackoff) wait(pod *corev1.Pod) time.Duration {
+func (b patchBackoff) wait(pod *cache.Pod) time.Duration {
 	left := func(backoff *flowcontrol.Backoff, key string) time.Duration {
 		if !backoff.IsInBackOffSinceUpdate(key, backoff.Clock.Now()) {
 			return 0
@@ -60,24 +61,24 @@ func (b patchBackoff) wait(pod *corev1.Pod) time.Duration {
 	}
 	wait := left(b.unanswered, pod.Namespace)
 	if _, tried := b.tried.Get(pod.UID); tried {
-		wait = max(wait, left(b.refused, string(reconciler.ControllerUID(pod))))
+		wait = max(wait, left(b.refused, string(pod.ControllerUID())))
 	}
 	return wait
 }
 
 // refuse and noteUnanswered note a failure, and return the pause that it leads to.
-func (b patchBackoff) refuse(pod *corev1.Pod) time.Duration {
+func (b patchBackoff) refuse(pod *cache.Pod) time.Duration {
 	b.tried.Add(pod.UID, nil)
-	return lengthen(b.refused, string(reconciler.ControllerUID(pod)))
+	return lengthen(b.refused, string(pod.ControllerUID()))
 }
 
-func (b patchBackoff) noteUnanswered(pod *corev1.Pod) time.Duration {
+func (b patchBackoff) noteUnanswered(pod *cache.Pod) time.Duration {
 	return lengthen(b.unanswered, pod.Namespace)
 }
 
-func (b patchBackoff) reset(pod *corev1.Pod) {
+func (b patchBackoff) reset(pod *cache.Pod) {
 	b.unanswered.Reset(pod.Namespace)
-	b.refused.Reset(string(reconciler.ControllerUID(pod)))
+	b.refused.Reset(string(pod.ControllerUID()))
 }
 
 func lengthen(backoff *flowcontrol.Backoff, key string) time.Duration {
@@ -91,11 +92,11 @@ func lengthen(backoff *flowcontrol.Backoff, key string) time.Duration {
 
 // patchPod is tolerationpatch.Pod for a reconciler. It reports a patch that cannot succeed, and says when to try again.
 func (e *patcher) patchPod(
-	ctx context.Context, pod *corev1.Pod, action string, decide tolerationpatch.Decide,
+	ctx context.Context, pod *cache.Pod, action string, decide tolerationpatch.Decide,
 ) (*corev1.Pod, reconcile.Result, error) {
 	var later reconcile.Result
-	patched, err := tolerationpatch.Pod(ctx, e.Client, e.Live, pod, func(pod *corev1.Pod) (*cluster.Template, error) {
-		want, err := decide(pod)
+	patched, err := tolerationpatch.Pod(ctx, e.Client, e.Live, pod.Expand(), func(current *corev1.Pod) (*cluster.Template, error) {
+		want, err := decide(current)
 		if want != nil {
 			if later.RequeueAfter = e.backoff.wait(pod); later.RequeueAfter > 0 {
 				return nil, nil
@@ -120,7 +121,8 @@ func (e *patcher) patchPod(
 	default:
 		return nil, later, nil
 	}
-	e.Event(pod, corev1.EventTypeWarning, v1alpha1.EventTolerationsNotAdded, action, "Its tolerations are left as they are: "+err.Error())
+	e.Event(pod.Expand(), corev1.EventTypeWarning, v1alpha1.EventTolerationsNotAdded, action,
+		"Its tolerations are left as they are: "+err.Error())
 	// Requeue this pod after the back-off has ended, so that another pod gets the next try.
 	return nil, reconcile.Result{RequeueAfter: pause * 3 / 2}, nil
 }

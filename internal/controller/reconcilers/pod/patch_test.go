@@ -8,12 +8,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
+
+	"tollgate.dev/tollgate/internal/controller/cache"
 )
 
-func replicaOf(namespace string, owner, uid types.UID) *corev1.Pod {
-	return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+func replicaOf(namespace string, owner, uid types.UID) *cache.Pod {
+	return cache.Compact(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{
 		Namespace: namespace, UID: uid, OwnerReferences: []metav1.OwnerReference{{UID: owner, Controller: new(true)}},
-	}}
+	}})
 }
 
 func TestRefusedReplicasShareAPauseAndOthersDoNot(t *testing.T) {

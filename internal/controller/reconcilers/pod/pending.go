@@ -2,11 +2,11 @@ package pod
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -26,18 +26,20 @@ const waitingIndex = "waiting"
 // created now.
 type pendingPodReconciler struct{ *patcher }
 
-func (r pendingPodReconciler) register(ctx context.Context, mgr manager.Manager) error {
-	if err := reconciler.IndexPods(ctx, mgr, waitingIndex, reconciler.IsWaiting); err != nil {
+func (r pendingPodReconciler) register(mgr manager.Manager) error {
+	if err := r.Cache.Pods().Index(waitingIndex, (*cache.Pod).IsWaiting); err != nil {
 		return err
 	}
-	waiting := func(ctx context.Context, namespace string) []reconcile.Request {
-		return r.Requests(ctx, &corev1.PodList{}, client.InNamespace(namespace), client.MatchingFields{waitingIndex: "true"})
+	waiting := func(_ context.Context, namespace string) []reconcile.Request {
+		return reconciler.PodRequests(slices.DeleteFunc(r.Cache.Pods().Indexed(waitingIndex), func(pod *cache.Pod) bool {
+			return namespace != corev1.NamespaceAll && pod.Namespace != namespace
+		}))
 	}
 	// The name is a label of controller-runtime's metrics, so it must not change.
 	return r.OnPlacementChange(builder.ControllerManagedBy(mgr), waiting).Named("healer").
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: reconciler.RetryLimiter()}).
 		For(&corev1.Pod{}, builder.WithPredicates(
-			predicate.NewPredicateFuncs(reconciler.IsWaiting), predicate.Funcs{UpdateFunc: notOnlyPatchAnnotation})).
+			reconciler.PodsThat((*cache.Pod).IsWaiting), predicate.Funcs{UpdateFunc: notOnlyPatchAnnotation})).
 		Complete(r)
 }
 
@@ -48,12 +50,12 @@ func notOnlyPatchAnnotation(e event.UpdateEvent) bool {
 }
 
 func (r pendingPodReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	var pod corev1.Pod
-	if err := r.Client.Get(ctx, request.NamespacedName, &pod, client.UnsafeDisableDeepCopy); err != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	pod := r.Cache.Pods().Get(request.NamespacedName)
+	if pod == nil {
+		return reconcile.Result{}, nil
 	}
 	var note string
-	healed, later, err := r.patchPod(ctx, &pod, "Heal", func(pod *corev1.Pod) (want *cluster.Template, err error) {
+	healed, later, err := r.patchPod(ctx, pod, "Heal", func(pod *corev1.Pod) (want *cluster.Template, err error) {
 		want, note, err = r.decide(ctx, pod)
 		return want, err
 	})

@@ -2,7 +2,6 @@
 package pod
 
 import (
-	"context"
 	"errors"
 
 	"golang.org/x/time/rate"
@@ -12,12 +11,12 @@ import (
 )
 
 // Register adds the reconcilers to the manager. backgroundRate is how many running pods a second may be patched.
-func Register(ctx context.Context, mgr manager.Manager, env reconciler.Env, backgroundRate float64) error {
+func Register(mgr manager.Manager, env reconciler.Env, backgroundRate float64) error {
 	p := &patcher{Env: env, backoff: newPatchBackoff(env.Clock), limiter: rate.NewLimiter(rate.Limit(backgroundRate), 1)}
-	err := errors.Join(pendingPodReconciler{p}.register(ctx, mgr), daemonPodReconciler{p}.register(mgr),
+	err := errors.Join(pendingPodReconciler{p}.register(mgr), daemonPodReconciler{p}.register(mgr),
 		annotationReporter{env}.register(mgr))
 	if env.Cache.Keys() != nil {
-		err = errors.Join(err, runningPodReconciler{p}.register(mgr))
+		err = errors.Join(err, (&runningPodReconciler{patcher: p}).register(mgr))
 	}
 	return err
 }

@@ -45,7 +45,7 @@ type attempt struct {
 }
 
 // movesOf returns the moves that the Relocations list, and then those of the released pods that none does.
-func (p *pass) movesOf(annotated []corev1.Pod) (moves []*move) {
+func (p *pass) movesOf(annotated []*cache.Pod) (moves []*move) {
 	attempts := map[types.UID]*attempt{}
 	add := func(m *move) {
 		if m.attempt = p.attempts[m.UID]; m.attempt == nil {
@@ -62,8 +62,8 @@ func (p *pass) movesOf(annotated []corev1.Pod) (moves []*move) {
 	}
 	slices.SortStableFunc(moves, func(a, b *move) int { return a.Since.Compare(b.Since.Time) })
 	forged := 0
-	for i := range annotated {
-		if pod := &annotated[i]; attempts[pod.UID] == nil && cache.IsActive(pod) {
+	for _, pod := range cache.ExpandAll(annotated) {
+		if attempts[pod.UID] == nil && cache.IsActive(pod) {
 			abandoned, released := relocation.Abandoned(pod)
 			m := &move{PodMove: abandoned}
 			if !released {

@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -110,11 +109,8 @@ func (r *relocationReconciler) Reconcile(ctx context.Context, _ reconcile.Reques
 
 func (p *pass) run(ctx context.Context) error {
 	// Pods are read first. A move is listed before its pod is released, so one that the status then lacks has ended.
-	var annotated corev1.PodList
-	if err := p.Client.List(ctx, &annotated, client.MatchingFields{releasedIndex: "true"}, client.UnsafeDisableDeepCopy); err != nil {
-		return err
-	}
-	if err := p.readRelocations(ctx, len(annotated.Items) > 0); err != nil {
+	annotated := p.Cache.Pods().Indexed(releasedIndex)
+	if err := p.readRelocations(ctx, len(annotated) > 0); err != nil {
 		return err
 	}
 	if err := p.checkNewGenerations(ctx); err != nil {
@@ -136,7 +132,7 @@ func (p *pass) run(ctx context.Context) error {
 		p.wakeIn(retryPeriod)
 	}
 
-	moves := p.movesOf(annotated.Items)
+	moves := p.movesOf(annotated)
 	for _, m := range moves {
 		wanted.namespaces.Insert(m.Namespace)
 	}

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/controller/reconciler"
 )
 
@@ -36,7 +37,7 @@ type Clients struct {
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Register adds the reconciler to the manager. If it is not enabled, it only says so and undoes the moves in flight.
-func Register(ctx context.Context, mgr manager.Manager, env reconciler.Env, api Clients, enabled bool) error {
+func Register(mgr manager.Manager, env reconciler.Env, api Clients, enabled bool) error {
 	r := newReconciler(env, api, enabled)
 	w := &r.waker
 	start := source.Func(func(ctx context.Context, q queue) error {
@@ -49,7 +50,7 @@ func Register(ctx context.Context, mgr manager.Manager, env reconciler.Env, api 
 		return nil
 	})
 	return errors.Join(
-		reconciler.IndexPods(ctx, mgr, releasedIndex, hasRecord),
+		env.Cache.Pods().Index(releasedIndex, hasRecord),
 		builder.ControllerManagedBy(mgr).Named("relocation").
 			WithOptions(controller.Options{RateLimiter: reconciler.RetryLimiter()}).
 			WatchesRawSource(start).
@@ -69,7 +70,7 @@ func Register(ctx context.Context, mgr manager.Manager, env reconciler.Env, api 
 	)
 }
 
-func hasRecord(pod client.Object) bool {
+func hasRecord(pod *cache.Pod) bool {
 	_, has := pod.GetAnnotations()[v1alpha1.RelocatingAnnotation]
 	return has
 }

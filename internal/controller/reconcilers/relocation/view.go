@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/core/relocation"
@@ -20,8 +21,15 @@ import (
 // view is the cluster as the caches have it.
 type view struct {
 	*relocation.Cluster
-	pods        map[string][]*corev1.Pod
+	pods        map[string][]viewPod
 	controllers map[types.UID]*relocation.Controller
+}
+
+// viewPod is a cached pod with what says whose it is.
+type viewPod struct {
+	*cache.Pod
+	labels map[string]string
+	owners []metav1.OwnerReference
 }
 
 // look builds the view, and returns the changes that would make it stale.
@@ -61,9 +69,8 @@ func (p *pass) look(ctx context.Context) (interest, error) {
 	}
 	if !moving && !before.unsettled {
 		// Whether a pod has to leave does not depend on the pods of other nodes. A custom kind's template does.
-		v, err := p.newView(ctx, func(pod *corev1.Pod) bool {
-			return wanted.nodes.Has(pod.Spec.NodeName) || len(pod.OwnerReferences) > 0 && !relocation.IsBuiltIn(relocation.OwnerOf(pod))
-		})
+		custom := customKinds()
+		v, err := p.newView(ctx, func(pod *cache.Pod) bool { return wanted.nodes.Has(pod.Node()) || custom(pod) })
 		if err != nil {
 			return wanted, err
 		}
@@ -73,31 +80,38 @@ func (p *pass) look(ctx context.Context) (interest, error) {
 			return wanted, nil
 		}
 	}
-	p.view, err = p.newView(ctx, func(*corev1.Pod) bool { return true })
+	p.view, err = p.newView(ctx, func(*cache.Pod) bool { return true })
 	return wanted, err
 }
 
-func (p *pass) newView(ctx context.Context, include func(*corev1.Pod) bool) (*view, error) {
+// customKinds returns a test for the pods of custom kinds, which decodes the owners of siblings only once.
+func customKinds() func(*cache.Pod) bool {
+	builtIn := map[types.UID]*cache.Pod{}
+	return func(pod *cache.Pod) bool {
+		if sibling := builtIn[pod.ControllerUID()]; sibling != nil && pod.PlacedLike(sibling) {
+			return false
+		}
+		if !relocation.IsBuiltIn(relocation.OwnerOf(pod)) && len(pod.GetOwnerReferences()) > 0 {
+			return true
+		}
+		builtIn[pod.ControllerUID()] = pod
+		return false
+	}
+}
+
+func (p *pass) newView(ctx context.Context, include func(*cache.Pod) bool) (*view, error) {
 	if err := p.sources.err(); err != nil {
 		return nil, err
 	}
-	b, v := cluster.NewBuilder(), &view{pods: map[string][]*corev1.Pod{}}
+	b, v := cluster.NewBuilder(), &view{pods: map[string][]viewPod{}}
 	b.MarkLive()
 	b.MarkListed("persistentvolumes")
 	for _, node := range p.nodes {
 		b.Add(node)
 	}
-	pods, err := p.Pods.In(metav1.NamespaceAll)
-	if err != nil {
-		return nil, err
-	}
-	pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !include(pod) })
-	// The builder does far less work for a pod that follows a sibling.
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
-		return cluster.Ref{Namespace: a.Namespace, Name: a.Name}.Compare(cluster.Ref{Namespace: b.Namespace, Name: b.Name})
-	})
-	for _, pod := range pods {
-		v.pods[pod.Namespace] = append(v.pods[pod.Namespace], pod)
+	pods := slices.DeleteFunc(p.Cache.Pods().In(metav1.NamespaceAll), func(pod *cache.Pod) bool { return !include(pod) })
+	for cached, pod := range cache.ExpandAll(pods) {
+		v.pods[pod.Namespace] = append(v.pods[pod.Namespace], viewPod{cached, pod.Labels, pod.OwnerReferences})
 		b.Add(pod)
 	}
 	var namespaces corev1.NamespaceList
@@ -133,9 +147,9 @@ func (p *pass) newView(ctx context.Context, include func(*corev1.Pod) bool) (*vi
 // pod returns the cached pod from which one of the snapshot's was made, or nil.
 func (v *view) pod(of *cluster.Pod) *corev1.Pod {
 	pods := v.pods[of.Namespace]
-	byName := func(pod *corev1.Pod, name string) int { return cmp.Compare(pod.Name, name) }
+	byName := func(pod viewPod, name string) int { return cmp.Compare(pod.Name, name) }
 	if i, found := slices.BinarySearchFunc(pods, of.Name, byName); found {
-		return pods[i]
+		return pods[i].Expand()
 	}
 	return nil
 }
@@ -143,9 +157,10 @@ func (v *view) pod(of *cluster.Pod) *corev1.Pod {
 // cached returns a workload as the caches have it.
 func (v *view) cached(m *v1alpha1.PodMove) *relocation.Replicas {
 	w := &relocation.Replicas{Now: v.Now, Controllers: v.controllers, Namespace: v.Snapshot.Namespace(m.Namespace)}
+	var whose corev1.Pod
 	for _, pod := range v.pods[m.Namespace] {
-		if pod.UID == m.UID || relocation.BelongsTo(pod, m.Workload) {
-			w.Pods = append(w.Pods, pod)
+		if whose.Labels, whose.OwnerReferences = pod.labels, pod.owners; pod.UID == m.UID || relocation.BelongsTo(&whose, m.Workload) {
+			w.Pods = append(w.Pods, pod.Expand())
 		}
 	}
 	return w

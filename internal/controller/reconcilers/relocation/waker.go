@@ -80,15 +80,16 @@ func (w *waker) namespaceChanged(old, now *corev1.Namespace) {
 	}
 }
 
-func (w *waker) podChanged(old, now *corev1.Pod) {
+func (w *waker) podChanged(old, now *cache.Pod) {
 	i := w.interest.Load()
 	switch {
-	case i.namespaces.Has(now.Namespace) || hasRecord(now) && cache.IsActive(now):
+	case i.namespaces.Has(now.Namespace) || hasRecord(now) && now.IsActive():
 		w.soon()
 	case i.unsettled:
 		w.later()
-	case !i.nodes.Has(now.Spec.NodeName):
-	case old == nil, old.Spec.NodeName != now.Spec.NodeName, cache.IsActive(old) != cache.IsActive(now), !maps.Equal(old.Labels, now.Labels):
+	case !i.nodes.Has(now.Node()):
+	case old == nil, old.Node() != now.Node(), old.IsActive() != now.IsActive(),
+		!maps.Equal(old.GetLabels(), now.GetLabels()):
 		w.later()
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/controller/cache"
 	"tollgate.dev/tollgate/internal/core/coretest"
 	"tollgate.dev/tollgate/internal/core/relocation"
 )
@@ -26,7 +27,9 @@ func TestWhichChangesAreWorthAPass(t *testing.T) {
 	settled := interest{relocations: []*relocation.Relocation{cordon}, nodes: sets.New("watched")}
 	moving := interest{relocations: settled.relocations, nodes: settled.nodes, namespaces: sets.New("shop"), unsettled: true}
 	pod := func(old, now string) func(*waker) {
-		return func(w *waker) { w.podChanged(coretest.YAML[*corev1.Pod](old), coretest.YAML[*corev1.Pod](now)) }
+		return func(w *waker) {
+			w.podChanged(cache.Compact(coretest.YAML[*corev1.Pod](old)), cache.Compact(coretest.YAML[*corev1.Pod](now)))
+		}
 	}
 	node := func(now string) func(*waker) {
 		return func(w *waker) { w.nodeChanged(&corev1.Node{}, coretest.YAML[*corev1.Node](now)) }

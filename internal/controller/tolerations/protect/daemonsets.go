@@ -66,11 +66,10 @@ func losesEvicting(from, to []corev1.Toleration) bool {
 // changing the template.
 func (p *Protector) LosingPods(ctx context.Context, node string, taints []corev1.Taint) []string {
 	// This serves a warning, so what cannot be read is passed over.
-	pods, _ := p.Cache.DaemonPods(ctx, node)
 	policies := p.Cache.Policies()
 	rules := policies.Settings().Rules
 	var losing []string
-	for _, pod := range pods {
+	for _, pod := range p.Cache.DaemonPods(node) {
 		namespace, err := p.Cache.Namespace(ctx, pod.Namespace)
 		if err != nil {
 			continue

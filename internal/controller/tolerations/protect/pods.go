@@ -140,7 +140,7 @@ func (p *Protector) protectPod(ctx context.Context, pod *corev1.Pod, taints []co
 		return nil, true, err
 	}
 	defer done()
-	if cached := p.cached(ctx, pod); cached != nil {
+	if cached := p.cached(pod); cached != nil {
 		if want, err := decide(cached); want == nil && err == nil {
 			return cached, true, nil
 		}
@@ -163,21 +163,20 @@ func (p *Protector) protectPod(ctx context.Context, pod *corev1.Pod, taints []co
 }
 
 // cached returns the cache's version of a pod, or nil.
-func (p *Protector) cached(ctx context.Context, pod *corev1.Pod) *corev1.Pod {
-	var cached corev1.Pod
-	err := p.Client.Get(ctx, client.ObjectKeyFromObject(pod), &cached, client.UnsafeDisableDeepCopy)
-	if err != nil || cached.UID != pod.UID {
+func (p *Protector) cached(pod *corev1.Pod) *corev1.Pod {
+	cached := p.Cache.Pods().Get(client.ObjectKeyFromObject(pod))
+	if cached == nil || cached.UID != pod.UID {
 		return nil
 	}
-	return &cached
+	return cached.Expand()
 }
 
 // awaitCached waits until this process's own watch has brought the changed pods, so that the margin is
 // not spent on an API server that is slow to send them.
 func (p *Protector) awaitCached(ctx context.Context, pods []*corev1.Pod) error {
-	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
 		pods = slices.DeleteFunc(pods, func(pod *corev1.Pod) bool {
-			cached := p.cached(ctx, pod)
+			cached := p.cached(pod)
 			return cached == nil || len(cached.Spec.Tolerations) >= len(pod.Spec.Tolerations)
 		})
 		return len(pods) == 0, nil
