@@ -4,47 +4,73 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"iter"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/discovery"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"tollgate.dev/tollgate/api/v1alpha1"
+	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/test/bench/synthetic"
 	"tollgate.dev/tollgate/test/sandbox"
 )
 
-// benchMemory restarts the controller on a cluster without pods and then with them. The difference is
-// what the pods cost. Policies and a gate are installed, so that its reconcilers have something to look at.
+const (
+	// oldestVersion cannot stream a list.
+	oldestVersion = "1.30.3"
+	mostMemory    = 256 << 20
+	mostPerPod    = 1200
+)
+
+// benchMemory measures the controller on the default version of Kubernetes, and then on the oldest.
 func benchMemory(ctx context.Context, o options) ([]row, error) {
-	return onTestbed(ctx, o, sandbox.Options{}, func(t testbed) ([]row, error) {
-		nodes := o.scaled(1000)
-		if err := t.addPolicies(ctx, teamPolicies(o.scaled(100))); err != nil {
+	const variable = "KUBERNETES_VERSION"
+	idle := max(5*time.Second, time.Duration(o.scale*float64(time.Minute)))
+	rows, err := memoryRows(ctx, o, idle)
+	chosen := os.Getenv(variable)
+	if err != nil || chosen == oldestVersion {
+		return rows, err
+	}
+	if err := os.Setenv(variable, oldestVersion); err != nil {
+		return rows, err
+	}
+	more, err := memoryRows(ctx, o, idle/4)
+	return append(rows, more...), errors.Join(err, os.Setenv(variable, chosen))
+}
+
+// memoryRows starts the controller on a cluster without pods and then with them. The difference is
+// what the pods cost. Policies and a gate are installed, so that its reconcilers have something to look at.
+func memoryRows(ctx context.Context, o options, idle time.Duration) ([]row, error) {
+	return onTestbed(ctx, o, sandbox.Options{APIServerOnly: true}, func(t testbed) ([]row, error) {
+		nodes := o.scaled(5000)
+		pods := nodes * synthetic.PodsPerNode
+		version, err := discovery.NewDiscoveryClientForConfigOrDie(t.sandbox.Config()).ServerVersion()
+		err = errors.Join(err, t.addPolicies(ctx, teamPolicies(o.scaled(100))), t.api.Create(ctx, gateWaitingFor(presentLabel)))
+		if err != nil {
 			return nil, err
 		}
-		if err := t.api.Create(ctx, gateWaitingFor(presentLabel)); err != nil {
-			return nil, err
-		}
-		if err := t.addNodes(ctx, nodes); err != nil {
-			return nil, err
-		}
-		if err := t.awaitHeld(ctx, 0); err != nil {
-			return nil, err
-		}
-		if err := t.restartAround(ctx, func() error { return nil }); err != nil {
+		if err := t.startOn(ctx, nodesOf(nodes)); err != nil {
 			return nil, err
 		}
 		empty, err := t.memory("VmRSS")
 		if err != nil {
 			return nil, err
 		}
-		if err := t.restartAround(ctx, func() error { return t.addRunningPods(ctx, nodes) }); err != nil {
+		if err := t.startOn(ctx, mixedPods(nodes)); err != nil {
+			return nil, err
+		}
+		if err := t.awaitCounted(ctx); err != nil {
 			return nil, err
 		}
 
-		idle := max(5*time.Second, time.Duration(o.scale*float64(time.Minute)))
 		before, errBefore := t.writes(ctx)
 		errIdle := pause(ctx, idle)
 		after, errAfter := t.writes(ctx)
@@ -53,60 +79,131 @@ func benchMemory(ctx context.Context, o options) ([]row, error) {
 		if err := errors.Join(errBefore, errIdle, errAfter, errSteady, errPeak); err != nil {
 			return nil, err
 		}
-		pods := nodes * synthetic.PodsPerNode
-		return []row{{
-			work: fmt.Sprintf("Controller with %d nodes and %d pods", nodes, pods),
-			measured: fmt.Sprintf("%s resident, %s at peak, %d bytes a pod", mebibytes(steady), mebibytes(peak),
-				(steady-empty)/int64(pods)),
+		perPod, on := (steady-empty)/int64(pods), " on "+strings.TrimPrefix(version.GitVersion, "v")
+		rows := []row{{
+			work:     fmt.Sprintf("Controller with %d nodes and %d pods%s", nodes, pods, on),
+			measured: fmt.Sprintf("%s resident, %s at peak, %d bytes a pod", mebibytes(steady), mebibytes(peak), perPod),
 			baseline: mebibytes(empty) + " without pods",
-			target:   "at most 200 MiB",
-			met:      peak <= 200<<20,
+			target:   fmt.Sprintf("at most %d bytes a pod, and %s at peak", mostPerPod, mebibytes(mostMemory)),
+			met:      perPod <= mostPerPod && peak <= mostMemory,
 		}, {
 			work:     fmt.Sprintf("Its writes in %s of idling", idle),
 			measured: fmt.Sprintf("%d, after %d as it started", after-before, before),
 			target:   "none",
 			met:      after == before,
-		}}, nil
+		}}
+		if err := t.forceRelist(ctx); err != nil {
+			return rows, err
+		}
+		again, err := t.memory("VmHWM")
+		return append(rows, row{
+			work: "Its peak when it lists everything again", measured: mebibytes(again), baseline: mebibytes(peak) + " at start",
+			ratio: float64(again) / float64(peak),
+		}), err
 	})
 }
 
-// restartAround stops the controller for a change, and returns once it has caught up.
-func (t testbed) restartAround(ctx context.Context, change func() error) error {
+// startOn stops the controller, stores the objects, and returns once a new run has caught up with them.
+func (t testbed) startOn(ctx context.Context, objects iter.Seq[client.Object]) error {
 	if err := t.controller.Stop(); err != nil {
 		return err
 	}
-	if err := change(); err != nil {
+	if err := t.sandbox.Store(ctx, objects); err != nil {
 		return err
 	}
+	fmt.Fprintln(os.Stderr, "bench: starting the controller")
 	if err := t.controller.Start(ctx); err != nil {
 		return err
 	}
 	return t.awaitQuiet(ctx)
 }
 
-// addRunningPods stores a synthetic cluster's pods. It writes their status itself, which is fuller than
-// KWOK's and quicker.
-func (t testbed) addRunningPods(ctx context.Context, nodes int) error {
-	var pods []*corev1.Pod
-	namespaces := map[string]bool{}
-	for object := range synthetic.Cluster(nodes) {
-		if pod, ok := object.(*corev1.Pod); ok {
-			pod.ResourceVersion, pod.Spec.ServiceAccountName, pod.Labels[sandbox.NoKubeletLabel] = "", "default", "true"
-			pods, namespaces[pod.Namespace] = append(pods, pod), true
+// awaitCounted returns once the controller has been through all pods for the policies' status.
+func (t testbed) awaitCounted(ctx context.Context) error {
+	return await(ctx, "the pods to be counted", func(ctx context.Context) (bool, error) {
+		var policy v1alpha1.PlacementPolicy
+		err := t.api.Get(ctx, client.ObjectKey{Name: "team-0"}, &policy)
+		return ptr.Deref(policy.Status.MatchedPods, 0) > 0, err
+	})
+}
+
+// forceRelist adds a pod while the API server is down, so that no watch can go on, and returns once the controller has seen it.
+func (t testbed) forceRelist(ctx context.Context) error {
+	newPods := func(ctx context.Context) (float64, error) {
+		page, err := t.scrape(ctx)
+		if err != nil {
+			return 0, err
 		}
+		const reconciles = "controller_runtime_reconcile_total"
+		all, errAll := page.sum(reconciles, "")
+		others, errOthers := page.sum(reconciles, `controller="annotation-reporter"`)
+		return all - others, errors.Join(errAll, errOthers)
 	}
-	if err := each(slices.Collect(maps.Keys(namespaces)), func(name string) error { return t.addNamespace(ctx, name, nil) }); err != nil {
+	before, err := newPods(ctx)
+	if err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "bench: creating %d pods\n", len(pods))
-	return each(pods, func(pod *corev1.Pod) error {
-		stored := pod.DeepCopy()
-		if err := t.api.Create(ctx, stored); err != nil {
-			return err
-		}
-		stored.Status = pod.Status
-		return t.api.Status().Update(ctx, stored)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+		Namespace: metav1.NamespaceDefault, Name: "late", UID: "late", CreationTimestamp: metav1.Now(),
+	}}
+	if err := t.sandbox.Store(ctx, slices.Values([]client.Object{pod})); err != nil {
+		return err
+	}
+	err = await(ctx, "the controller to list the pods again", func(ctx context.Context) (bool, error) {
+		now, err := newPods(ctx)
+		return now > before, err
 	})
+	return errors.Join(err, t.awaitQuiet(ctx))
+}
+
+func nodesOf(count int) iter.Seq[client.Object] {
+	return func(yield func(client.Object) bool) {
+		for object := range synthetic.Cluster(count) {
+			if node, ok := object.(*corev1.Node); !ok || !yield(node) {
+				return
+			}
+		}
+	}
+}
+
+// mixedPods yields the pods of the DaemonSets, StatefulSets and Jobs of synthetic.Cluster, which differ from their siblings.
+// The rest are an estate's, whose Deployments are small and all different. Each namespace comes before its first pod.
+func mixedPods(nodes int) iter.Seq[client.Object] {
+	return func(yield func(client.Object) bool) {
+		var names []string
+		left, namespaces := nodes*synthetic.PodsPerNode, sets.New(metav1.NamespaceSystem)
+		add := func(pod *corev1.Pod) bool {
+			if name := pod.Namespace; !namespaces.Has(name) {
+				namespaces.Insert(name)
+				if !yield(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: pod.CreationTimestamp}}) {
+					return false
+				}
+			}
+			left--
+			return yield(pod) && left > 0
+		}
+		for object := range synthetic.Cluster(nodes) {
+			switch object := object.(type) {
+			case *corev1.Node:
+				names = append(names, object.Name)
+			case *corev1.Pod:
+				if object.OwnerReferences[0].Kind != cluster.KindReplicaSet && !add(object) {
+					return
+				}
+			}
+		}
+		// An estate has over 9 pods a node.
+		for object := range synthetic.Estate(4 * max(nodes, 50)) {
+			if pod, ok := object.(*corev1.Pod); ok {
+				if pod.Spec.NodeName != "" {
+					pod.Spec.NodeName = names[left%nodes]
+				}
+				if !add(pod) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // memory returns, in bytes, a figure from the kernel's account of the controller.

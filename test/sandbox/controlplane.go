@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -41,8 +42,8 @@ func (s *Sandbox) startControlPlane(ctx context.Context) (err error) {
 	if s.binaries, err = s.options.Checkout.Obtain(ctx, "control-plane", s.options.Progress); err != nil {
 		return err
 	}
-	var etcd, etcdPeer, apiServer port
-	if err := s.ports.pick(&etcd, &etcdPeer, &apiServer); err != nil {
+	var etcdPeer, apiServer port
+	if err := s.ports.pick(&s.etcd, &etcdPeer, &apiServer); err != nil {
 		return err
 	}
 	s.server = "https://" + net.JoinHostPort(s.apiServerIP(), apiServer.String())
@@ -54,11 +55,18 @@ func (s *Sandbox) startControlPlane(ctx context.Context) (err error) {
 	}
 
 	s.say("starting etcd and kube-apiserver (%s)", filepath.Base(s.binaries))
-	if err := s.startEtcd(ctx, etcd, etcdPeer); err != nil {
+	if err := s.startEtcd(ctx, s.etcd, etcdPeer); err != nil {
 		return err
 	}
-	if err := s.startAPIServer(ctx, apiServer, etcd); err != nil {
+	if err := s.startAPIServer(ctx, apiServer, s.etcd); err != nil {
 		return err
+	}
+	if s.options.APIServerOnly {
+		account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}
+		return s.await(ctx, nil, "the default namespace", func(ctx context.Context) error {
+			_, err := s.clientset.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Create(ctx, account, metav1.CreateOptions{})
+			return err
+		})
 	}
 	if s.options.RealNodes == nil {
 		s.say("starting kwok")

@@ -45,6 +45,8 @@ type Options struct {
 	// Controllers names those that kube-controller-manager runs, which must include serviceaccount.
 	// Empty means its default set.
 	Controllers string
+	// APIServerOnly leaves out KWOK, the scheduler and the controller manager.
+	APIServerOnly bool
 	// RealNodes, if set, prepares the control plane for real kubelets, and leaves KWOK out.
 	RealNodes *RealNodes
 	// Progress receives a line for each step, and the output of builds. It may be nil.
@@ -69,6 +71,7 @@ type Sandbox struct {
 	ports       portPicker
 	credentials credentials
 	server      string // the API server's URL
+	etcd        port
 	clientset   kubernetes.Interface
 	components  []*component // in the order of their start
 
