@@ -40,6 +40,7 @@ func benchmarks() []benchmark {
 		{"failclosed", benchFailClosed},
 		{"gates", benchGates},
 		{"relocation", benchRelocation},
+		{"noexecute", benchNoExecute},
 		{"memory", benchMemory},
 	}
 }
