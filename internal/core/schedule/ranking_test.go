@@ -60,6 +60,9 @@ func TestRankingChoosesWhatAScanChooses(t *testing.T) {
 			if got, sure := check.chooseByRank(math.MaxInt); got != want || !sure {
 				t.Fatalf("the ranking gives %v, and a scan %v", got, want)
 			}
+			if want != nil && check.SpreadBlocksAll() {
+				t.Fatalf("its spread is said to block every node, but %s fits", want.Name)
+			}
 			if got, sure := check.chooseByRank(2); sure && got != want {
 				t.Fatalf("two looks give %v, and a scan %v", got, want)
 			}

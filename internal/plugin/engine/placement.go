@@ -66,7 +66,7 @@ func (c *Cluster) choose(class *Class, check *schedule.Check, candidates []*Node
 	// Past maxScored, upstream's scores would take seconds, and the check's estimate stands in.
 	const enough, thorough, maxScored = scheduler.SampledAbove, 5000, 20_000
 	q, small := &c.queue, len(c.nodes) <= enough
-	if len(candidates) == 0 {
+	if len(candidates) == 0 || !c.NoShortcuts && len(candidates) == len(c.nodes) && check.SpreadBlocksAll() {
 		return nil
 	}
 	if !small && c.untilQuiet() && q.placed < thorough && len(candidates) == len(c.nodes) {
