@@ -137,7 +137,12 @@ func (c *Cluster) nextClass(w *Workload, name string, predecessor *Pod) *Class {
 		}
 		next.classes[key] = class
 	}
-	c.note(w, c.Check(class).NotChecked()...)
+	// Without volumes or terms that reach other namespaces, what is not checked does not depend on other pods.
+	check := next.Rules
+	if len(template.Volumes) > 0 || template.LooksAcrossNamespaces() || !w.isOrdinary() || c.NoShortcuts {
+		check = c.Check(class)
+	}
+	c.note(w, check.NotChecked()...)
 	return class
 }
 
