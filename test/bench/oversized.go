@@ -59,8 +59,10 @@ func benchOversized(ctx context.Context, o options) ([]row, error) {
 		full, tenth = q.about(plugin, large), q.about(plugin, small)
 		return full, tenth, runInTurns(ctx, full, tenth)
 	}
-	inDocument, inLint := max(10, o.scaled(192_000)), max(10, o.scaled(20_000))
-	document, tenth, err := measure(estateQuestion{args: []string{"explain", "deploy/oversized"}, wants: "oversized"}, inDocument)
+	explain := estateQuestion{args: []string{"explain", "deploy/oversized"}, wants: "oversized"}
+	// These are sizes around a limit, which a trial does not shrink.
+	const underLimit, overLimit, inLint = 55_000, 192_000, 20_000
+	document, tenth, err := measure(explain, underLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -68,10 +70,19 @@ func benchOversized(ctx context.Context, o options) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
+	tooLarge, err := writeOversized(o.dir, overLimit)
+	if err != nil {
+		return nil, err
+	}
+	refusal := estateQuestion{args: []string{"lint"}, wants: "larger than the limit"}.about(plugin, tooLarge)
+	if err := runInTurns(ctx, refusal); err != nil {
+		return nil, err
+	}
 	growth := ratio(document.time(), tenth.time())
 	return []row{
-		{fmt.Sprintf("`explain` of one YAML document of %.0f MB", 14*o.scale), document.String(), tenth.String() + " at a tenth",
-			growth, "at most 13, in time and in memory", growth <= 13 && document.peak <= 13*tenth.peak},
 		beside(fmt.Sprintf("`lint` of one Deployment with %d tolerations", inLint), lint, lintTenth, fmt.Sprint(" with ", inLint/10), 13),
+		{"`explain` of one YAML object of 4 MB", document.String(), tenth.String() + " at a tenth",
+			growth, "at most 13, in time and in memory", growth <= 13 && document.peak <= 13*tenth.peak},
+		beside("Refusing one of 14 MB", refusal, document, " to read 4 MB", 1),
 	}, nil
 }

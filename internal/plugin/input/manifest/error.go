@@ -120,6 +120,14 @@ func tooLarge(line int, what string) *Error {
 	}
 }
 
+func tooLargeForYAML(line int) *Error {
+	return &Error{
+		Reason: OverLimit, Line: line,
+		Cause:  fmt.Sprintf("this object is larger than the limit of %d MiB for YAML, and the API server takes only 3 MiB", maxYAMLSize>>20),
+		Remedy: "split it up, write it as JSON, or leave it out with --exclude",
+	}
+}
+
 func tooDeep(line int) *Error {
 	return &Error{
 		Reason: OverLimit, Line: line,

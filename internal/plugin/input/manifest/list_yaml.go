@@ -17,9 +17,11 @@ func (f *file) readYAML() {
 	size, fits := f.measure(cmp.Or(f.streamAbove, streamAbove), endsDocument)
 	if !fits {
 		items, isList := findItems(f.data[:size])
-		// An alias may refer to another item, so such a List is parsed whole if it can be.
-		if !isList || anchoredValue.Match(f.data[:size]) {
+		if !isList {
 			size, fits = f.measure(MaxObjectSize, endsDocument)
+		} else if anchoredValue.Match(f.data[:size]) {
+			// An alias may refer to another item, so such a List is parsed whole if it can be.
+			size, fits = f.measure(maxYAMLSize, endsDocument)
 		}
 		if !fits && isList {
 			if f.flushDocuments() {

@@ -13,13 +13,21 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
+// maxYAMLSize bounds one object, since the parser needs up to a hundred times its input in memory. The API server takes 3 MiB.
+const maxYAMLSize = 4 << 20
+
 var (
+	kindKey    = regexp.MustCompile(`(?m)^(\{.*)?["']?kind["']? *:`)
 	anchorName = regexp.MustCompile(`&[\w-]+`)
 	aliasName  = regexp.MustCompile(`\*[\w-]+`)
 )
 
 // parseYAML reads one document that starts at a line.
 func parseYAML(text []byte, line int) (*fragment, *Error) {
+	if len(text) > maxYAMLSize && !kindKey.Match(text) {
+		// A repository may hold a lock file or an OpenAPI description of this size.
+		return nil, notObject(line, "it has no kind")
+	}
 	// kubectl's library silently drops what follows the top-level value, and an answer from half a document
 	// would be wrong. Only a directive can end a map that starts in the first column.
 	mayEndEarly := len(text) == 0 || !unicode.IsLetter(rune(text[0])) || bytes.Contains(text, []byte("\n%"))
@@ -33,13 +41,10 @@ func parseYAML(text []byte, line int) (*fragment, *Error) {
 
 // convertYAML takes values from the library that kubectl uses, so that "yes" and 0755 mean the same here.
 func convertYAML(text []byte, line int, mayEndEarly bool) (jsontext.Value, *Error) {
-	aliases := usesAliases(text)
-	if !aliases && len(text) > maxShapeSize {
-		if converted, ok := convertInPieces(text, readSize); ok {
-			return converted, nil
-		}
+	if len(text) > maxYAMLSize {
+		return nil, tooLargeForYAML(line)
 	}
-	if mayEndEarly || aliases {
+	if mayEndEarly || usesAliases(text) {
 		if fault := checkYAML(text, line); fault != nil {
 			return nil, fault
 		}

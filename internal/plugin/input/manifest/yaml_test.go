@@ -59,9 +59,9 @@ func randomYAML(random *rand.Rand, indent string, depth int) string {
 	return out.String()
 }
 
-func TestShapesAndPiecesGiveWhatTheLibraryDoes(t *testing.T) {
+func TestShapesGiveWhatTheLibraryDoes(t *testing.T) {
 	random, s := rand.New(rand.NewPCG(1, 1)), &shapes{known: map[string]*filling{}}
-	var filled, cut int
+	filled := 0
 	for range 4000 {
 		text := randomYAML(random, "", 0)
 		for strings.Contains(text, "$") {
@@ -74,26 +74,25 @@ func TestShapesAndPiecesGiveWhatTheLibraryDoes(t *testing.T) {
 		if f := s.known[string(s.shape)]; f != nil && len(f.indexes) > 0 {
 			filled++
 		}
-		if got, ok := convertInPieces([]byte(text), 1+random.IntN(40)); ok && !usesAliases([]byte(text)) {
-			if sorted, _ := lastKeyWins(got); !bytes.Equal(sorted, want) {
-				t.Fatalf("in pieces, %q gave %s; want %s, %v", text, got, want, wantErr)
-			}
-			cut++
-		}
 	}
-	if filled < 1000 || cut < 1000 {
-		t.Errorf("only %d texts were converted by their shape, and %d in pieces", filled, cut)
+	if filled < 1000 {
+		t.Errorf("only %d texts were converted by their shape", filled)
 	}
 }
 
-func TestALargeDocumentIsCutAtAnyDepth(t *testing.T) {
-	for _, text := range []string{
-		"a:\n  b:\n  - c: 1\n    d:\n    - 1\n    - 2\n", "a: [1,2,3]\n", "a:\n- {b: {\"c\": [[1, 2], 3]}, d: 4}\n", "{a: [\n  1,\n  2,\n]}\n",
+func TestAnOversizedYAMLObjectIsRefusedAndTheRestIsRead(t *testing.T) {
+	const pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n"
+	bulk := "data: [" + strings.Repeat("1,", maxYAMLSize/2) + "]\n"
+	for name, test := range map[string]struct {
+		text string
+		want []string
+	}{
+		"an object":         {"kind: ConfigMap\n" + bulk + "---\n" + pod, []string{"1 OverLimit", "4 v1 Pod default/a"}},
+		"an item of a List": {"kind: List\napiVersion: v1\nitems:\n- a: b\n  " + bulk + "---\n" + pod, []string{"4 OverLimit", "7 v1 Pod default/a"}},
+		"other YAML":        {"openapi: 3.0.0\n" + bulk + "---\n" + pod, []string{"1 NotObject", "4 v1 Pod default/a"}},
 	} {
-		// A piece with two entries would have them in the order of their keys.
-		text = strings.Replace(text, "2", "{z: 1, x: 2}", 1)
-		if got, ok := convertInPieces([]byte(text), 1); !ok || !bytes.Contains(got, []byte(`{"z":1,"x":2}`)) {
-			t.Errorf("%q gave %s, %v", text, got, ok)
+		if diff := cmp.Diff(test.want, outline(stdin(test.text))); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 	}
 }
