@@ -33,8 +33,6 @@ type Class struct {
 	askedAt int
 	// plain is the class's index in Node.eligible, or 0 if it has no shortcut.
 	plain int
-	// spreads holds the selectors of the spread constraints that it must keep to.
-	spreads []labels.Selector
 	// pending is oldest first.
 	pending []*Pod
 	// stuck is set when no node fitted, so that only one that has changed since can.
@@ -83,7 +81,7 @@ func (c *Cluster) classOf(namespace string, template *cluster.Template) *Class {
 	for _, spread := range template.TopologySpread {
 		selector, err := metav1.LabelSelectorAsSelector(spread.LabelSelector)
 		if err == nil && spread.WhenUnsatisfiable != corev1.ScheduleAnyway {
-			class.spreads = append(class.spreads, selector)
+			c.queue.addSpread(class, selector)
 		}
 	}
 	if c.remembers() {
@@ -93,11 +91,6 @@ func (c *Cluster) classOf(namespace string, template *cluster.Template) *Class {
 		}
 	}
 	return class
-}
-
-// spreadCounts reports whether a pod of its namespace may count in one of the class's spreads.
-func (class *Class) spreadCounts(t *cluster.Template) bool {
-	return slices.ContainsFunc(class.spreads, func(selector labels.Selector) bool { return selector.Matches(labels.Set(t.Labels)) })
 }
 
 // isCounted reports whether some pod's rules may count such pods. It goes by labels alone, and so errs only

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/schedule"
 )
@@ -20,8 +22,10 @@ type queue struct {
 	anywhere, neighboursLeft bool
 	// anyStarted is set when a pod has, which may be what another one's affinity waits for.
 	anyStarted bool
-	// recounted holds, by namespace, the pods that a spread has begun or ceased to count.
-	recounted map[string][]*cluster.Template
+	// recounted is not nil once a pod has started or begun to terminate. It holds the classes whose spreads count such a pod.
+	recounted map[*Class]bool
+	// spreads finds those classes, by namespace.
+	spreads map[string]*cluster.SelectorIndex[*Class]
 
 	// scored counts what upstream has been shown for its scores.
 	created, placed, scored, effort int
@@ -34,7 +38,7 @@ type queue struct {
 }
 
 func (q *queue) hasNews() bool {
-	return q.untried || q.anywhere || q.neighboursLeft || len(q.changed)+len(q.recounted) > 0
+	return q.untried || q.anywhere || q.neighboursLeft || len(q.changed) > 0 || q.recounted != nil
 }
 
 func (q *queue) reconsider(n *Node) {
@@ -53,12 +57,22 @@ func (q *queue) recount(p *Pod) {
 		return
 	}
 	if q.recounted == nil {
-		q.recounted = map[string][]*cluster.Template{}
+		q.recounted = map[*Class]bool{}
 	}
-	// Replicas share their template.
-	if known := q.recounted[p.Namespace]; len(known) == 0 || known[len(known)-1] != p.Template {
-		q.recounted[p.Namespace] = append(known, p.Template)
+	for _, class := range q.spreads[p.Namespace].Matching(p.Template.Labels) {
+		q.recounted[class] = true
 	}
+}
+
+// addSpread files a spread constraint that a class must keep to.
+func (q *queue) addSpread(class *Class, selector labels.Selector) {
+	if q.spreads == nil {
+		q.spreads = map[string]*cluster.SelectorIndex[*Class]{}
+	}
+	if q.spreads[class.Namespace] == nil {
+		q.spreads[class.Namespace] = &cluster.SelectorIndex[*Class]{}
+	}
+	q.spreads[class.Namespace].Add(selector, class)
 }
 
 func (q *queue) left(p *Pod) {
@@ -191,7 +205,7 @@ func (q *queue) opensAll(class *Class) bool {
 		return true
 	}
 	return !class.Solitary && (q.neighboursLeft || len(q.changed) > 0 || q.anyStarted && len(affinityTerms(class.Template)) > 0 ||
-		len(class.spreads) > 0 && slices.ContainsFunc(q.recounted[class.Namespace], class.spreadCounts))
+		q.recounted[class])
 }
 
 func (c *Cluster) reportPending() {
