@@ -58,7 +58,8 @@ func (c *Cluster) scheduleDaemonPod(p *Pod) {
 const manyPods, smallSample = 20_000, 10
 
 // SmallSample is noted once that is done for the sake of thousands of different workloads, in any run.
-var SmallSample = gap.Unmodelled("which node each new pod gets: there are so many that each takes the best of %d nodes that fit", smallSample)
+var SmallSample = gap.Unmodelled(
+	"which node each new pod gets: there are so many that each takes the best of %d nodes that fit", smallSample)
 
 // choose is the one place that picks a node. Like kube-scheduler, it scores only some of a large cluster's
 // nodes, and starts each search where the last one ended. The first pods of a short run get to see them all.
