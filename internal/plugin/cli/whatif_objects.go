@@ -25,10 +25,10 @@ func newWhatIfApply(streams genericiooptions.IOStreams) *cobra.Command {
 	var c whatIfCommand
 	cmd := &cobra.Command{
 		Use:   "apply FILE...",
-		Short: "Preview new or changed policies, gates, guards, nodes and workloads",
-		Long: `Preview new or changed policies, gates, guards, Relocations, namespaces, nodes
-and workloads. The arguments are the change; -f, as everywhere, is the cluster
-that it is made to.`,
+		Short: "Preview new or changed workloads, nodes, pools and Tollgate resources",
+		Long: `Preview new or changed workloads, nodes, pools, namespaces, quotas, LimitRanges
+and Tollgate resources. The arguments are the change; -f, as everywhere, is the
+cluster that it is made to.`,
 		Example: `  # What would this policy change in the cluster?
   kubectl tollgate what-if apply policy.yaml
 
@@ -128,7 +128,7 @@ func newWhatIfDelete(streams genericiooptions.IOStreams) *cobra.Command {
 	var nodes nodeChoice
 	cmd := &cobra.Command{
 		Use:   "delete KIND/NAME...",
-		Short: "Preview deleting policies, gates, guards, nodes or node pools",
+		Short: "Preview deleting nodes, node pools or Tollgate resources",
 		Long: `Preview deleting a placementpolicy, a nodegate, a taintguard, a relocation, a
 node, or a Karpenter nodepool and its nodes.`,
 		Example: `  # Who depends on this policy?

@@ -36,7 +36,8 @@ func (p *explainPage) node(n *explain.Node) {
 	if n.Cordoned {
 		state = " is cordoned, and has "
 	}
-	p.paragraph(span{}, bold, "Node "+n.Name+state+count(len(n.Taints), "taint")+" and "+count(len(n.Pods), "pod")+".")
+	pods := count(len(n.Pods)+len(n.Terminating), "pod")
+	p.paragraph(span{}, bold, "Node "+n.Name+state+count(len(n.Taints), "taint")+" and "+pods+".")
 
 	var taints []string
 	for _, t := range n.Taints {
@@ -54,7 +55,10 @@ func (p *explainPage) node(n *explain.Node) {
 		p.gate(g)
 	}
 
-	var evicted, stuck, settled tally
+	var terminating, evicted, stuck, settled tally
+	for _, name := range n.Terminating {
+		terminating.add([]string{"they go once the kubelet reports that they have stopped"}, name)
+	}
 	for _, pod := range n.Pods {
 		name := pod.Namespace + "/" + pod.Name
 		if pod.EvictAfterSeconds != nil {
@@ -65,6 +69,7 @@ func (p *explainPage) node(n *explain.Node) {
 			settled.add([]string{"no taint evicts them or keeps them out"}, name)
 		}
 	}
+	p.tallied("Pods that are Terminating", yellow, &terminating)
 	p.tallied("Pods that will be evicted", red, &evicted)
 	p.tallied("Pods that could not return", yellow, &stuck)
 	p.tallied("Pods that can stay", bold, &settled)

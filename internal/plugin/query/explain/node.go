@@ -21,8 +21,10 @@ type Node struct {
 	Cordoned bool `json:"cordoned"`
 	// Taints are the node's taints.
 	Taints []NodeTaint `json:"taints"`
-	// Pods are the pods on the node.
+	// Pods are the pods on the node that are not being deleted.
 	Pods []Resident `json:"pods"`
+	// Terminating has those that are, as namespace/name.
+	Terminating []string `json:"terminating"`
 	// Gates has the NodeGates that select the node.
 	Gates []Gate `json:"gates"`
 	// MeasuredAt is the moment at which the times of gates and evictions were measured.
@@ -100,6 +102,11 @@ func (e *Explainer) Node(name string, applicants []*cluster.Workload) (Node, boo
 	}
 	for _, w := range e.snapshot.Workloads() {
 		result.Pods = append(result.Pods, e.podsOn(w, node, now)...)
+	}
+	for _, pod := range e.snapshot.Pods {
+		if pod.Node == name && pod.Terminating {
+			result.Terminating = append(result.Terminating, pod.Namespace+"/"+pod.Name)
+		}
 	}
 	e.noteClocks(&result, now)
 	for _, w := range applicants {
