@@ -3,11 +3,13 @@ package gate
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"tollgate.dev/tollgate/api/v1alpha1"
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/core/taint"
 )
@@ -76,6 +78,27 @@ func (s *Surroundings) Review(g *Gate) Review {
 	}
 	r.Deadlock = s.ring(g, g, map[string]bool{g.Name: true})
 	return r
+}
+
+// CheckServedBy returns the index of the check that depends on a DaemonSet, or -1. No manifest states that,
+// so it goes by the usual names of device plugins and of node-feature-discovery.
+func (g *Gate) CheckServedBy(ds cluster.Ref) int {
+	named := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(ds.Name, word) })
+	}
+	return slices.IndexFunc(g.Spec.WaitFor, func(check v1alpha1.GateCheck) bool {
+		switch {
+		case check.Allocatable != nil:
+			domain, resource, extended := strings.Cut(string(check.Allocatable.Name), "/")
+			vendor, _, _ := strings.Cut(domain, ".")
+			isVendorPlugin := named("device-plugin", "deviceplugin", "gpu-plugin", "driver") && named(vendor, resource)
+			return extended && (isVendorPlugin || strings.HasPrefix(ds.Name, "device-plugin"))
+		case check.Label != nil:
+			return strings.HasPrefix(check.Label.Key, "feature.node.kubernetes.io/") && named("node-feature-discovery", "nfd-worker")
+		default:
+			return false
+		}
+	})
 }
 
 // DaemonSet returns the one of that name, or nil.

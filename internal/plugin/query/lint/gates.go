@@ -151,33 +151,12 @@ func unprobedDaemonSet(p *pass, g *reviewedGate) {
 	}
 }
 
-// checkServedBy returns the index of the check that depends on a DaemonSet, or -1. No manifest states that,
-// so it goes by the usual names of device plugins and of node-feature-discovery.
-func (g *reviewedGate) checkServedBy(ds cluster.Ref) int {
-	named := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(ds.Name, word) })
-	}
-	return slices.IndexFunc(g.Spec.WaitFor, func(check v1alpha1.GateCheck) bool {
-		switch {
-		case check.Allocatable != nil:
-			domain, resource, extended := strings.Cut(string(check.Allocatable.Name), "/")
-			vendor, _, _ := strings.Cut(domain, ".")
-			isVendorPlugin := named("device-plugin", "deviceplugin", "gpu-plugin", "driver") && named(vendor, resource)
-			return extended && (isVendorPlugin || strings.HasPrefix(ds.Name, "device-plugin"))
-		case check.Label != nil:
-			return strings.HasPrefix(check.Label.Key, "feature.node.kubernetes.io/") && named("node-feature-discovery", "nfd-worker")
-		default:
-			return false
-		}
-	})
-}
-
 func keptOffDaemonSets(p *pass, g *reviewedGate) {
 	if p.OnlyNamespace != "" {
 		p.notChecked(gap.Missing("whether gates keep off DaemonSets outside namespace %s; add -A", p.OnlyNamespace))
 	}
 	for _, ds := range g.KeptOff {
-		if g.checkServedBy(ds) < 0 {
+		if g.CheckServedBy(ds) < 0 {
 			const message = "%s gets no pod on a node until its release, which is fine unless a check depends on it; a policy lets it in"
 			p.reportFix(g.subject, "spec", fmt.Sprintf(message, ds), p.policyLettingIn(g.Gate, ds))
 		}
@@ -186,7 +165,7 @@ func keptOffDaemonSets(p *pass, g *reviewedGate) {
 
 func keptOffDependencies(p *pass, g *reviewedGate) {
 	for _, ds := range g.KeptOff {
-		if i := g.checkServedBy(ds); i >= 0 {
+		if i := g.CheckServedBy(ds); i >= 0 {
 			const message = "the check depends on %s, which the gate keeps off, so nodes wait for ever; a policy lets it in"
 			p.reportFix(g.subject, fmt.Sprintf("spec.waitFor[%d]", i), fmt.Sprintf(message, ds), p.policyLettingIn(g.Gate, ds))
 		}

@@ -34,7 +34,7 @@ type GateEffect struct {
 	KeptOff []cluster.Ref `json:"keptOff"`
 	// Missing has the DaemonSets that the gate waits for, and that the cluster lacks.
 	Missing []cluster.Ref `json:"missing"`
-	// Excluded has the DaemonSets that the gate waits for, and that get no pod on some of its nodes.
+	// Excluded has the DaemonSets that a check of the gate depends on, and that get no pod on some of its nodes.
 	Excluded []gate.Exclusion `json:"excluded"`
 	// Deadlock names a ring of gates that keep off each other's DaemonSets.
 	Deadlock []string `json:"deadlock"`
@@ -175,10 +175,17 @@ func (c *comparison) reviewGates(effects []GateEffect) {
 		}
 	}
 	for _, effect := range effects {
-		review := around.Review(around.Gates[slices.IndexFunc(around.Gates, func(g *gate.Gate) bool { return g.Name == effect.Name })])
+		g := around.Gates[slices.IndexFunc(around.Gates, func(g *gate.Gate) bool { return g.Name == effect.Name })]
+		review := around.Review(g)
 		effect.KeptOff, effect.Excluded, effect.Deadlock = review.KeptOff, review.Excluded, review.Deadlock
 		for _, ref := range review.ShutOut {
 			effect.Excluded = append(effect.Excluded, gate.Exclusion{DaemonSet: ref, Cause: "cannot be given the gate's toleration"})
+		}
+		for _, ref := range review.KeptOff {
+			if g.CheckServedBy(ref) >= 0 {
+				effect.Excluded = append(effect.Excluded,
+					gate.Exclusion{DaemonSet: ref, Cause: "is kept off by the gate, though a check depends on it; lint gives the policy that lets it in"})
+			}
 		}
 		for _, ref := range review.Missing {
 			if c.Live {
