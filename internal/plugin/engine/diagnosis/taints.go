@@ -11,14 +11,14 @@ import (
 	"tollgate.dev/tollgate/internal/core/taint"
 )
 
-// Outlook says in a few words what a known taint means, who sets it and whether it passes.
+// Outlook says in a few words what a known taint means, who sets it and whether it comes off.
 func Outlook(known taint.Known) string {
 	end := "it stays"
 	switch known.Class {
 	case taint.Startup:
-		end = "it passes once the node is prepared"
+		end = "it comes off once the node is prepared"
 	case taint.Pressure:
-		end = "it passes when that ends"
+		end = "it comes off when that ends"
 	case taint.Termination:
 		end = "it goes with the node"
 	case taint.Dedicated:

@@ -132,7 +132,7 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 		}
 	}
 	add(len(o.Evicted), "pod", " evicted")
-	moveCounts(o.Moves, add)
+	countHarmOfMoves(o.Moves, add)
 	var lost, waiting, blocked, outages int
 	for _, e := range o.Evicted {
 		if e.Workload.Kind == cluster.KindPod {
@@ -150,7 +150,7 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 	var retainted, jammed int
 	for _, g := range o.Gates {
 		retainted += len(g.Tainted)
-		if len(g.Missing)+len(g.Deadlock) > 0 {
+		if len(g.Missing)+len(g.Excluded)+len(g.Deadlock) > 0 {
 			jammed++
 		}
 	}
@@ -178,14 +178,18 @@ func (p *outcomePage) headline(o *whatif.Outcome) {
 	add(len(o.NeedRender)+len(o.LoseTolerations), "manifest", " to render")
 	futile := slices.IndexFunc(o.IdleRelocations, whatif.IdleRelocation.Futile)
 	sooner, notices := soonerHeadline(o.PlacementChanges), policyNotices(o)
-	switch nothingElse := len(parts) == 0; {
+	switch nothingElse := len(parts)+len(o.Moves) == 0; {
 	case futile >= 0 && nothingElse:
 		p.paragraph(span{"Would not work: ", red}, bold, "Relocation "+o.IdleRelocations[futile].Name+" would move nothing.")
 	case len(o.Overruled) > 0 && nothingElse:
 		p.paragraph(span{"Would not work: ", red}, bold, o.Overruled[0].By+" does not let the change stand.")
 	case sooner != "" && nothingElse:
 	case o.Harmful():
-		p.paragraph(span{"Harm: ", red}, bold, cmp.Or(strings.Join(parts, ", "), "see below")+".")
+		text := cmp.Or(strings.Join(parts, ", "), "see below") + "."
+		if len(o.Moves) > 0 {
+			text += " " + count(len(o.Moves), "pod") + " moved."
+		}
+		p.paragraph(span{"Harm: ", red}, bold, text)
 	case len(notices) == 0, o.Incomplete:
 		p.noHarm(o, harmlessHeadline(o))
 	}

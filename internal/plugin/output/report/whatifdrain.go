@@ -62,7 +62,8 @@ func (p *outcomePage) drainHeadline(o *whatif.Outcome) {
 			parts = append(parts, count(n, noun)+rest)
 		}
 	}
-	moveCounts(o.Moves, add)
+	add(len(o.Moves), "pod", " moved")
+	countHarmOfMoves(o.Moves, add)
 	fates := map[whatif.Replacement]int{}
 	for _, e := range o.Evicted {
 		fates[e.Replacement]++

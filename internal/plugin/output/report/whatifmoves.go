@@ -26,10 +26,9 @@ func only[T any](values []T, keep func(T) bool) []T {
 // leftByRelocation is true of the stuck pods that have a section of their own.
 func leftByRelocation(s whatif.Stuck) bool { return s.Relocation != "" }
 
-// moveCounts adds what a headline says of moves.
-func moveCounts(moves []whatif.Move, add func(n int, noun, rest string)) {
+// countHarmOfMoves adds what a headline says of moves.
+func countHarmOfMoves(moves []whatif.Move, add func(n int, noun, rest string)) {
 	down := only(moves, func(m whatif.Move) bool { return m.Has(v1alpha1.AllowDowntime) })
-	add(len(moves), "pod", " moved")
 	add(len(groupedBy(down, func(m whatif.Move) cluster.Ref { return m.Workload })), "workload", " down during a move")
 	add(countOf(moves, func(m whatif.Move) bool { return m.Has(v1alpha1.AllowLocalData) }), "pod", " losing local data")
 	add(countOf(moves, whatif.Move.Unplaced), "moved pod", " not replaced")
