@@ -11,7 +11,7 @@ import (
 const (
 	// Garbage may grow to the larger of these before it is collected.
 	leastGarbageBytes   = 24 << 20
-	leastGarbagePercent = 25
+	leastGarbagePercent = 15
 )
 
 // tuneGC lowers GOGC as the heap grows. A large heap is nearly all caches, which make little garbage, so
