@@ -74,6 +74,7 @@ func (s *State) Check(candidate Candidate) *Check {
 			c.replaced[pod], c.replacedOn[node] = true, append(c.replacedOn[node], pod)
 		}
 	}
+	// Samples must know of each filter, or one node answers for others that the filter tells apart.
 	c.filters = []func(*Node, *evidence) bool{c.cordon, c.taints, c.selector, c.nodeAffinity, c.resources, c.hostPorts, c.features}
 	if t.PodGroup != "" {
 		c.filters = append(c.filters, c.podGroup)

@@ -106,7 +106,7 @@ func (c *Check) matching(term podTerm) iter.Seq2[*cluster.Pod, *Node] {
 		if term.namespaces != nil || len(term.Namespaces) > 0 {
 			namespace = metav1.NamespaceAll
 		}
-		for pod, node := range c.state.Selected(namespace, term.pods) {
+		for pod, node := range c.state.selected(namespace, term.pods) {
 			if c.state.reaches(term, c.Namespace, pod.Namespace) && !c.replaced[pod] && !yield(pod, node) {
 				return
 			}
@@ -154,10 +154,13 @@ func (c *Check) findExistingAntiAffinity(n *neighbours) {
 	keys := map[string]bool{}
 	for _, held := range c.state.antiAffinity.mayRepel(c.Namespace, c.Template.Labels) {
 		for pod, node := range c.state.antiAffinity.holders[held] {
-			term := c.state.compiled(held.PodAffinityTerm, pod.Template.Labels)
+			term := c.state.compiled(held, pod.Template.Labels)
+			if !c.state.reaches(term, pod.Namespace, c.Namespace) || !term.pods.Matches(labels.Set(c.Template.Labels)) {
+				// It means the same for all who hold it.
+				break
+			}
 			value, ok := node.Labels[term.TopologyKey]
-			if !ok || c.replaced[pod] || !c.state.reaches(term, pod.Namespace, c.Namespace) ||
-				!term.pods.Matches(labels.Set(c.Template.Labels)) {
+			if !ok || c.replaced[pod] {
 				continue
 			}
 			if n.existingAntiAffinity == nil {
@@ -172,14 +175,12 @@ func (c *Check) findExistingAntiAffinity(n *neighbours) {
 	n.existingKeys = slices.Sorted(maps.Keys(keys))
 }
 
-// compiled caches the terms of bound pods, unless their meaning depends on the pod's own labels.
-func (s *State) compiled(term *corev1.PodAffinityTerm, ownLabels map[string]string) podTerm {
+// compiled caches the terms of bound pods.
+func (s *State) compiled(term heldTerm, ownLabels map[string]string) podTerm {
 	compiled, ok := s.terms[term]
 	if !ok {
-		compiled = compileTerm(term, ownLabels)
-		if len(term.MatchLabelKeys)+len(term.MismatchLabelKeys) == 0 {
-			s.terms[term] = compiled
-		}
+		compiled = compileTerm(term.PodAffinityTerm, ownLabels)
+		s.terms[term] = compiled
 	}
 	return compiled
 }

@@ -3,7 +3,6 @@ package schedule
 import (
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,9 +11,9 @@ import (
 // nodeIndex holds the sets of nodes that Check.Samples combines. It lasts until a node is set or removed.
 type nodeIndex struct {
 	all NodeSet
-	// classes are equal in all that a filter asks of every node, whatever the pod: see classOf.
+	// classes holds a set for each value of classOf.
 	classes []NodeSet
-	// byTaints and byPodLimit are equal in that.
+	// The nodes of a set in byTaints have the same taints, and those of a set in byPodLimit the same limit on pods.
 	byTaints, byPodLimit []NodeSet
 	// nominating are the nodes that keep room for a pod.
 	nominating []*Node
@@ -23,14 +22,6 @@ type nodeIndex struct {
 	inDomain map[domain]NodeSet
 	withKey  map[string]NodeSet
 	room     map[corev1.ResourceName]room
-}
-
-// room is what the nodes have of one resource.
-type room struct {
-	// free is by position, so that comparing thousands takes microseconds. Bind and Unbind keep it true.
-	free []int64
-	// none holds the nodes that do not have the resource at all.
-	none NodeSet
 }
 
 func (s *State) index() *nodeIndex {
@@ -52,6 +43,7 @@ func (s *State) index() *nodeIndex {
 	return x
 }
 
+// classOf is what the filters and the kubelet read of a node for any pod. What they read only for some, Check.Samples splits by.
 func classOf(node *Node) string {
 	return fmt.Sprintf("%d %t %q %q %q",
 		node.taintSet, node.Spec.Unschedulable, node.Status.DeclaredFeatures, node.Labels[corev1.LabelOSStable], pressuresOn(node.Node))
@@ -102,7 +94,7 @@ func (s *State) inDomains(key string, values ...string) (nodes NodeSet) {
 		if i < 2 {
 			nodes = nodes.Union(set)
 		} else {
-			// By now it is a copy.
+			// The first Union gave the index's own set, but the second made a new one, which may be changed.
 			nodes.addAll(set)
 		}
 	}
@@ -116,67 +108,4 @@ func (s *State) withKey(key string) NodeSet {
 		x.withKey[key] = s.SetOf(slices.Concat(slices.Collect(maps.Values(s.domains(key)))...)...)
 	}
 	return x.withKey[key]
-}
-
-func (s *State) room(name corev1.ResourceName) room {
-	x := s.index()
-	r, found := x.room[name]
-	if !found {
-		r = room{free: make([]int64, len(s.nodes)), none: x.all.blank()}
-		for i, node := range s.nodes {
-			if r.free[i] = node.free(name); node.allocatable.of(name) == 0 {
-				r.none.add(i)
-			}
-		}
-		x.room[name] = r
-	}
-	return r
-}
-
-func (x *nodeIndex) updateRoom(node *Node) {
-	if x == nil {
-		return
-	}
-	for name, r := range x.room {
-		r.free[node.position] = node.free(name)
-	}
-}
-
-// podSlots stands for the limit on a node's pods, as a resource that every pod requests one of.
-const podSlots corev1.ResourceName = "(pods)"
-
-// free is what hasRoom compares with, on a node where no pod leaves or is nominated.
-func (n *Node) free(name corev1.ResourceName) int64 {
-	switch {
-	case len(n.Status.Allocatable) == 0:
-		return math.MaxInt64
-	case name == podSlots:
-		return n.maxPods - int64(len(n.Pods))
-	default:
-		return n.allocatable.of(name) - n.requested.of(name)
-	}
-}
-
-// shortOf returns the nodes that have less free than is requested.
-func (s *State) shortOf(r request) (short NodeSet) {
-	for i, free := range s.room(r.name).free {
-		if free < r.amount {
-			if short.words == nil {
-				short = s.SetOf()
-			}
-			short.add(i)
-		}
-	}
-	return short
-}
-
-// roomiest returns the first of some nodes that has the most of a resource free.
-func (s *State) roomiest(nodes NodeSet, name corev1.ResourceName) *Node {
-	free, best := s.room(name).free, nodes.first()
-	for i := range nodes.positions() {
-		if free[i] > max(free[best], 0) {
-			best = i
-		}
-	}
-	return s.nodes[best]
 }

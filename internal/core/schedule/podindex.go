@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
@@ -13,7 +12,7 @@ import (
 	"tollgate.dev/tollgate/internal/core/cluster"
 )
 
-// boundPods holds the node of each.
+// boundPods maps each of some pods to its node.
 type boundPods = map[*cluster.Pod]*Node
 
 // podIndex holds bound pods by their value for each label key that has been asked about.
@@ -37,8 +36,8 @@ func (x podIndex) remove(pod *cluster.Pod) {
 	}
 }
 
-// Selected yields, in no order, the bound pods of a namespace that a selector matches. metav1.NamespaceAll stands for all.
-func (s *State) Selected(namespace string, selector labels.Selector) iter.Seq2[*cluster.Pod, *Node] {
+// selected yields, in no order, the bound pods of a namespace that a selector matches. metav1.NamespaceAll stands for all.
+func (s *State) selected(namespace string, selector labels.Selector) iter.Seq2[*cluster.Pod, *Node] {
 	return func(yield func(*cluster.Pod, *Node) bool) {
 		// Replicas share their template, so where there are many, most need no matching.
 		var last *cluster.Template
@@ -118,88 +117,4 @@ func (s *State) podsByLabel(namespace, key string) map[string]boundPods {
 		}
 	}
 	return byValue
-}
-
-// heldTerm is a required anti-affinity term, which the pods of one template share.
-type heldTerm struct {
-	*corev1.PodAffinityTerm
-	namespace string
-}
-
-// termLabel is a label that a term demands of pods in a namespace, or in metav1.NamespaceAll.
-type termLabel struct {
-	namespace, key, value string
-}
-
-// termIndex finds the anti-affinity terms of bound pods by the labels of a pod that they may keep out.
-type termIndex struct {
-	holders map[heldTerm]boundPods
-	// byLabel has a term that demands no label's value under the empty key.
-	byLabel map[termLabel][]heldTerm
-}
-
-func (x *termIndex) add(pod *cluster.Pod, node *Node) {
-	terms := antiAffinityTerms(pod.Template)
-	for i := range terms {
-		term := heldTerm{&terms[i], pod.Namespace}
-		if x.holders[term] == nil {
-			for _, label := range x.rarestDemand(term) {
-				x.byLabel[label] = append(x.byLabel[label], term)
-			}
-		}
-		addToIndex(x.holders, term, pod, node)
-	}
-}
-
-func (x *termIndex) remove(pod *cluster.Pod) {
-	terms := antiAffinityTerms(pod.Template)
-	for i := range terms {
-		delete(x.holders[heldTerm{&terms[i], pod.Namespace}], pod)
-	}
-}
-
-// rarestDemand returns labels of which a pod must have one to match the term. It picks those that the fewest terms share so far.
-func (x *termIndex) rarestDemand(term heldTerm) []termLabel {
-	if term.LabelSelector == nil {
-		return nil
-	}
-	namespace := term.namespace
-	if term.NamespaceSelector != nil || len(term.Namespaces) > 0 {
-		namespace = metav1.NamespaceAll
-	}
-	rarest, least := []termLabel{{namespace: namespace}}, -1
-	consider := func(key string, values ...string) {
-		var demand []termLabel
-		count := 0
-		for _, value := range values {
-			demand = append(demand, termLabel{namespace, key, value})
-			count += len(x.byLabel[termLabel{namespace, key, value}])
-		}
-		if least < 0 || count < least {
-			rarest, least = demand, count
-		}
-	}
-	for key, value := range term.LabelSelector.MatchLabels {
-		consider(key, value)
-	}
-	for _, r := range term.LabelSelector.MatchExpressions {
-		if r.Operator == metav1.LabelSelectorOpIn {
-			consider(r.Key, r.Values...)
-		}
-	}
-	return rarest
-}
-
-// mayRepel returns some terms, among which are all that match a pod.
-func (x *termIndex) mayRepel(namespace string, podLabels map[string]string) (terms []heldTerm) {
-	if len(x.byLabel) == 0 {
-		return nil
-	}
-	for _, namespace := range []string{namespace, metav1.NamespaceAll} {
-		terms = append(terms, x.byLabel[termLabel{namespace: namespace}]...)
-		for key, value := range podLabels {
-			terms = append(terms, x.byLabel[termLabel{namespace, key, value}]...)
-		}
-	}
-	return terms
 }

@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"maps"
 	"slices"
 	"testing"
 
@@ -35,6 +34,7 @@ func drawSelector(t *rapid.T) *metav1.LabelSelector {
 
 func TestIndexesFindWhatAScanFinds(t *testing.T) {
 	namespaces := rapid.SampledFrom([]string{"one", "two"})
+	keys := rapid.SliceOfN(rapid.SampledFrom([]string{"zone", "app"}), 0, 1)
 	rapid.Check(t, func(t *rapid.T) {
 		state := NewState(&cluster.Snapshot{}, taint.Rules{})
 		node := state.SetNode(&corev1.Node{})
@@ -43,15 +43,19 @@ func TestIndexesFindWhatAScanFinds(t *testing.T) {
 				state.Unbind(rapid.SampledFrom(node.Pods).Draw(t, "pod"))
 			} else {
 				term := corev1.PodAffinityTerm{LabelSelector: drawSelector(t), Namespaces: rapid.SliceOfN(namespaces, 0, 1).Draw(t, "in")}
-				state.Bind(&cluster.Pod{Namespace: namespaces.Draw(t, "namespace"), Template: &cluster.Template{
-					Labels:       drawLabels(t),
-					AntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{term}},
-				}}, node)
+				term.MatchLabelKeys, term.MismatchLabelKeys = keys.Draw(t, "same"), keys.Draw(t, "other")
+				anti := &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{term}}
+				if len(node.Pods) > 0 && rapid.Bool().Draw(t, "shared") {
+					// A dump's pods share equal terms, whatever their labels.
+					anti = node.Pods[0].Template.AntiAffinity
+				}
+				template := &cluster.Template{Labels: drawLabels(t), AntiAffinity: anti}
+				state.Bind(&cluster.Pod{Namespace: namespaces.Draw(t, "namespace"), Template: template}, node)
 			}
 
 			scope, selector := rapid.SampledFrom([]string{"one", metav1.NamespaceAll}).Draw(t, "scope"), podSelector(drawSelector(t))
 			var found []*cluster.Pod
-			for pod := range state.Selected(scope, selector) {
+			for pod := range state.selected(scope, selector) {
 				found = append(found, pod)
 			}
 			want := slices.DeleteFunc(slices.Clone(node.Pods), func(pod *cluster.Pod) bool {
@@ -63,7 +67,13 @@ func TestIndexesFindWhatAScanFinds(t *testing.T) {
 
 			namespace, own, holders := namespaces.Draw(t, "candidate"), drawLabels(t), boundPods{}
 			for _, term := range state.antiAffinity.mayRepel(namespace, own) {
-				maps.Copy(holders, state.antiAffinity.holders[term])
+				for pod, node := range state.antiAffinity.holders[term] {
+					holders[pod] = node
+					got, want := state.compiled(term, pod.Template.Labels), compileTerm(term.PodAffinityTerm, pod.Template.Labels)
+					if got.pods.String() != want.pods.String() {
+						t.Fatalf("the term %q is remembered as %q", want.pods, got.pods)
+					}
+				}
 			}
 			for _, pod := range node.Pods {
 				term := compileTerm(&antiAffinityTerms(pod.Template)[0], pod.Template.Labels)

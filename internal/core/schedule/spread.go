@@ -107,7 +107,7 @@ func (c *Check) countSelected(selector labels.Selector) map[*Node]int {
 		return nil
 	}
 	counts := map[*Node]int{}
-	for pod, node := range c.state.Selected(c.Namespace, selector) {
+	for pod, node := range c.state.selected(c.Namespace, selector) {
 		if !pod.Terminating && !c.replaced[pod] {
 			counts[node]++
 		}

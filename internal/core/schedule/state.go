@@ -33,7 +33,7 @@ type State struct {
 	// byLabel holds, for the label keys that were asked about, the nodes that have each value.
 	byLabel   map[string]map[string][]*Node
 	taintSets map[string]int
-	terms     map[*corev1.PodAffinityTerm]podTerm
+	terms     map[heldTerm]podTerm
 	// farReaching holds the bound pods with any affinity or anti-affinity to other namespaces.
 	farReaching map[*cluster.Pod]*Node
 	// terminating holds the pods that were being deleted when they were bound.
@@ -107,7 +107,7 @@ func NewState(snapshot *cluster.Snapshot, rules taint.Rules) *State {
 		antiAffinity: termIndex{holders: map[heldTerm]boundPods{}, byLabel: map[termLabel][]heldTerm{}},
 		byHostPort:   map[int32]boundPods{},
 		taintSets:    map[string]int{},
-		terms:        map[*corev1.PodAffinityTerm]podTerm{},
+		terms:        map[heldTerm]podTerm{},
 		farReaching:  map[*cluster.Pod]*Node{},
 		terminating:  map[*cluster.Pod]*Node{},
 		priorities:   map[int32]int{},
