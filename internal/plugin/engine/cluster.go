@@ -27,7 +27,7 @@ type Options struct {
 	End time.Duration
 	// MaxWork bounds Cluster.Work, unless it is 0.
 	MaxWork int64
-	// NoShortcuts lets a test hold the shortcuts to the long way. It changes no result.
+	// NoShortcuts is for tests. It turns off the shortcuts, which change no result, and the approximations of a very large run.
 	NoShortcuts bool
 	// NoPreemption leaves a pod Pending that could only get a place by evicting others.
 	NoPreemption bool

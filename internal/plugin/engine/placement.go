@@ -9,11 +9,12 @@ import (
 
 // scheduleFirst looks for a place for the oldest pod of a class, and reports whether it found one.
 func (c *Cluster) scheduleFirst(class *Class, candidates []*Node) bool {
-	// Only a pool could take one that is shut out.
-	if len(class.Template.SchedulingGates) > 0 || class.shutOut && (!c.untilQuiet() || !class.pending[0].Made) {
+	p := class.pending[0]
+	mayGetPool := c.untilQuiet() && p.Made
+	if len(class.Template.SchedulingGates) > 0 || class.shutOut && !mayGetPool {
 		return false
 	}
-	p, check := class.pending[0], c.Check(class)
+	check := c.Check(class)
 	n := c.choose(class, check, candidates)
 	if n == nil {
 		n = c.preempt(p, check, candidates)
@@ -30,7 +31,7 @@ func (c *Cluster) scheduleFirst(class *Class, candidates []*Node) bool {
 	if !class.stuck {
 		c.note(p.Workload, check.RoomNotChecked()...)
 	}
-	if c.untilQuiet() && p.Made {
+	if mayGetPool {
 		if p.Pool = c.poolFor(p.Workload, check); p.Pool != nil {
 			c.State.Promise(p.Pool, p.Template, 1)
 			c.dequeue(p)
@@ -53,36 +54,47 @@ func (c *Cluster) scheduleDaemonPod(p *Pod) {
 	}
 }
 
-// Once a run without an end has placed manyPods, each further pod is offered a smallSample of the nodes that fit.
-// A full one would take seconds more.
-const manyPods, smallSample = 20_000, 10
+const (
+	// firstPods is how many pods a run places before it begins to save work.
+	firstPods = 5000
+	// After manyPods in a run without an end, or among more than manyClasses, a pod is offered a smallSample of the nodes that fit.
+	// A full one would take seconds more.
+	manyPods, manyClasses, smallSample = 20_000, 2000, 10
+)
 
-// SmallSample is noted once that is done for the sake of thousands of different workloads, in any run.
+// SmallSample is noted when a run has more than manyClasses, and begins to offer each pod a smallSample.
 var SmallSample = gap.Unmodelled(
 	"which node each new pod gets: there are so many that each takes the best of %d nodes that fit", smallSample)
+
+// sampleSize returns among how many nodes that fit the next pod chooses.
+func (c *Cluster) sampleSize() int {
+	switch q := &c.queue; {
+	case c.NoShortcuts:
+	case len(c.nodes) > scheduler.SampledAbove && q.placed >= firstPods && len(c.classes.byKey) > manyClasses:
+		if !q.sampled {
+			q.sampled = true
+			c.note(nil, SmallSample)
+		}
+		return smallSample
+	case c.untilQuiet() && q.placed > manyPods:
+		return smallSample
+	}
+	return scheduler.SampledAbove
+}
 
 // choose is the one place that picks a node. Like kube-scheduler, it scores only some of a large cluster's
 // nodes, and starts each search where the last one ended. The first pods of a short run get to see them all.
 func (c *Cluster) choose(class *Class, check *schedule.Check, candidates []*Node) *Node {
 	// Past maxScored, upstream's scores would take seconds, and the check's estimate stands in.
-	const enough, thorough, maxScored = scheduler.SampledAbove, 5000, 20_000
-	q, small := &c.queue, len(c.nodes) <= enough
+	const maxScored = 20_000
+	q, small := &c.queue, len(c.nodes) <= scheduler.SampledAbove
 	if len(candidates) == 0 || !c.NoShortcuts && len(candidates) == len(c.nodes) && check.SpreadBlocksAll() {
 		return nil
 	}
-	if !small && c.untilQuiet() && q.placed < thorough && len(candidates) == len(c.nodes) {
+	if !small && c.untilQuiet() && q.placed < firstPods && len(candidates) == len(c.nodes) {
 		return c.nodeOf[check.Choose()]
 	}
-	sample := enough
-	if c.untilQuiet() && q.placed > manyPods {
-		sample = smallSample
-	}
-	if !small && q.placed >= thorough && len(c.classes.byKey) > maxPlainClasses {
-		if sample = smallSample; !q.sampled {
-			q.sampled = true
-			c.note(nil, SmallSample)
-		}
-	}
+	sample := c.sampleSize()
 	preferred, avoided := q.preferred[:0], q.avoided[:0]
 	i := q.cursor % len(candidates)
 	for range candidates {
