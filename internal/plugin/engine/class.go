@@ -37,7 +37,7 @@ type Class struct {
 	pending []*Pod
 	// stuck is set when no node fitted, so that only one that has changed since can.
 	stuck bool
-	// shutOut is set when, besides, no node would do whatever ran on the others.
+	// shutOut is set when, besides, no eligible node has room. Then pods that come or go on one node cannot open another.
 	shutOut bool
 	// check is the last one that was prepared.
 	check *schedule.Check
@@ -57,7 +57,8 @@ type classes struct {
 	byKey map[ClassKey]*Class
 	// selectors are those by which any pod counts others. Only shortcuts need them.
 	selectors cluster.SelectorIndex[struct{}]
-	written   map[string]bool
+	// written holds their texts, so that each is added once.
+	written map[string]bool
 }
 
 // remembers reports whether the run trades some memory for speed, as a long one does.
@@ -148,7 +149,7 @@ func (c *Cluster) Eligible(class *Class, node *schedule.Node) bool {
 	return c.anyCheck(class).Eligible(node)
 }
 
-// anyCheck may be out of date about other pods.
+// anyCheck returns the class's last check, which may be out of date about other pods.
 func (c *Cluster) anyCheck(class *Class) *schedule.Check {
 	if class.check != nil {
 		return class.check

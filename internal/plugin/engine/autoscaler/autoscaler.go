@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"tollgate.dev/tollgate/internal/core/gap"
 	"tollgate.dev/tollgate/internal/plugin/engine"
 	"tollgate.dev/tollgate/internal/plugin/engine/timeline"
 )
@@ -69,15 +68,6 @@ func (a *Autoscaler) Follow(e engine.Event) {
 			n.unused, n.usedKnown = n.unused && len(n.Workers) == 0, false
 		}
 	}
-}
-
-// NotChecked names what the run has left out.
-func (a *Autoscaler) NotChecked() gap.List {
-	if a.scaler.nextTrial == 0 {
-		return nil
-	}
-	return gap.List{gap.Unmodelled("the exact times of scale-down: over %d pods were on underused nodes, so the search for nodes to drain "+
-		"is played at most every %s; each node is tried again before it is drained", largeTrial, timeline.Span(trialInterval))}
 }
 
 // ColdNodes counts the nodes that boot, or have a taint with which they joined.

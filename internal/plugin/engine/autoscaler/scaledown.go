@@ -3,20 +3,12 @@ package autoscaler
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"tollgate.dev/tollgate/internal/core/cluster"
 	"tollgate.dev/tollgate/internal/plugin/engine"
 	"tollgate.dev/tollgate/internal/plugin/engine/timeline"
-)
-
-// Once a trial has moved more than largeTrial pods without a shortcut, one is made at most every trialInterval. One in every
-// loop would take minutes for an hour of a large cluster.
-const (
-	largeTrial    = 1000
-	trialInterval = 5 * time.Minute
 )
 
 // scaleDown follows core/scaledown: it keeps each node's clock, and deletes those whose time is up.
@@ -59,29 +51,6 @@ func (a *Autoscaler) isDue(n *Node) bool {
 		wait = a.Config.UnreadyTime
 	}
 	return a.Now-n.unneededSince >= wait && n.Pool.Size > n.Pool.Min && !slices.ContainsFunc(n.Workers, a.awaitsCompletion)
-}
-
-// confirm tries the nodes that this loop would drain, since their verdicts are old. It returns those that may go, and the empty ones.
-func (a *Autoscaler) confirm(unneeded []*Node) (confirmed []*Node) {
-	var due []*Node
-	for _, n := range unneeded {
-		if len(n.Workers) == 0 {
-			confirmed = append(confirmed, n)
-		} else if len(due) < a.Config.DrainParallelism && a.isDue(n) {
-			due = append(due, n)
-		}
-	}
-	if len(due) == 0 {
-		return confirmed
-	}
-	staying := a.scaler.others
-	for _, n := range a.scaler.occupied {
-		if !slices.Contains(due, n) {
-			staying = append(staying, n)
-		}
-	}
-	a.scaler.others = staying
-	return append(confirmed, a.tryDrains(due, staying)...)
 }
 
 // tryDrains returns the nodes that could be emptied. The others are needed, and not tried again for a while.
@@ -139,10 +108,7 @@ func (a *Autoscaler) findUnneeded() (unneeded []*Node, putOff bool) {
 		}
 	} else if len(occupied) > 0 {
 		unneeded = append(unneeded, a.tryDrains(occupied, others)...)
-		isLarge := a.scaler.last.effort > largeTrial && !a.NoShortcuts && a.Config.ScanInterval < trialInterval
-		if isLarge || a.scaler.nextTrial > 0 {
-			a.scaler.nextTrial = a.Now + trialInterval
-		}
+		a.planNextTrial()
 	}
 	a.scaler.unneeded = unneeded
 	for _, n := range unneeded {
@@ -151,23 +117,6 @@ func (a *Autoscaler) findUnneeded() (unneeded []*Node, putOff bool) {
 		}
 	}
 	return unneeded, putOff
-}
-
-// putsOffTrial reports whether the verdicts of the last trial still stand: it is recent, or no other node could be added to them.
-func (a *Autoscaler) putsOffTrial(occupied []*Node) bool {
-	if a.scaler.nextTrial == 0 || a.Now < a.scaler.nextTrial {
-		return a.scaler.nextTrial > 0
-	}
-	for _, n := range occupied {
-		if n.Avoided {
-			continue
-		}
-		if !slices.ContainsFunc(n.Workers, a.keepsNode) {
-			return false
-		}
-		n.recheckAt = a.Now + a.Config.RecheckTimeout
-	}
-	return true
 }
 
 func (a *Autoscaler) utilization(n *Node) float64 {

@@ -31,20 +31,28 @@ func (f *file) readYAML() {
 		}
 	}
 	line := f.line
-	switch {
-	case fits && !IsStack(f.data[:size]):
-		if f.documents == nil {
-			f.documents = f.newList(yamlDocuments)
-		}
-		if f.documents.add(item{text: f.take(size), line: line, above: f.comments}); size > batchSize {
-			// Several of this size at once would take too much memory.
-			f.flushDocuments()
-		}
-	case !f.flushDocuments():
-	case fits:
+	if fits && !IsStack(f.data[:size]) {
+		f.addDocument(item{text: f.take(size), line: line, above: f.comments})
+		return
+	}
+	if !f.flushDocuments() {
+		return
+	}
+	if fits {
 		f.readStack(f.take(size), line)
-	default:
+	} else {
 		f.abandon(tooLarge(line, "this document"))
+	}
+}
+
+// addDocument has a YAML document parsed while the next ones are read.
+func (f *file) addDocument(document item) {
+	if f.documents == nil {
+		f.documents = f.newList(yamlDocuments)
+	}
+	if f.documents.add(document); len(document.text) > batchSize {
+		// Several of this size at once would take too much memory.
+		f.flushDocuments()
 	}
 }
 
