@@ -85,7 +85,7 @@ func TestManyFilesOfOneName(t *testing.T) {
 }
 
 func TestDumpInAFolderIsInEveryPass(t *testing.T) {
-	dump := "apiVersion: v1\nkind: Node\nmetadata: {name: one}\n" + strings.Repeat("# padding\n", streamAbove/10+1)
+	dump := "apiVersion: v1\nkind: Node\nmetadata: {name: one}\n---\n" + strings.Repeat("# padding\n", streamAbove/10+1)
 	passes := read(t, map[string]string{"a.yaml": pod("a"), "b.yaml": pod("a"), "dump.yaml": dump}).Passes()
 	if len(passes) != 2 {
 		t.Fatalf("%d passes, want 2", len(passes))
