@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,14 +38,10 @@ func pagedListWatch(source toolscache.ListerWatcher, transform toolscache.Transf
 	return &toolscache.ListWatch{ListWithContextFunc: lister.list, WatchFuncWithContext: lw.WatchWithContext}
 }
 
+// list returns every object, whatever limit was asked for.
 func (l *pagedLister) list(ctx context.Context, asked metav1.ListOptions) (runtime.Object, error) {
-	if asked.Continue != "" {
-		return l.page(ctx, asked)
-	}
 	if l.clock.Since(l.slowEnded) < relistWithin {
-		// Pages again might never catch up, and a stale cache is worse than a large one.
-		log.FromContext(ctx).Info("Listing in pages was too slow to start a watch, so listing all at once, which takes more memory")
-		return l.page(ctx, asked)
+		return l.allAtOnce(ctx, asked.ResourceVersion)
 	}
 	pages := pager.New(l.page)
 	// The reflector starts again when a continue token has expired.
@@ -52,10 +49,20 @@ func (l *pagedLister) list(ctx context.Context, asked metav1.ListOptions) (runti
 	start := l.clock.Now()
 	// The limit is ignored under the resource version 0. With none, the list is the newest, which serves whatever was asked.
 	list, _, err := pages.List(ctx, metav1.ListOptions{})
-	if l.clock.Since(start) > slowPaging {
+	// Any other failure says nothing about pages, and an API server that is recovering must not be asked for everything.
+	if slow := l.clock.Since(start) > slowPaging; slow && apierrors.IsResourceExpired(err) {
+		return l.allAtOnce(ctx, asked.ResourceVersion)
+	} else if slow && err == nil {
 		l.slowEnded = l.clock.Now()
 	}
 	return list, err
+}
+
+// allAtOnce is for when pages might never catch up, since a stale cache is worse than a large one. Given a
+// version and no limit, the API server answers from its memory.
+func (l *pagedLister) allAtOnce(ctx context.Context, notOlderThan string) (runtime.Object, error) {
+	log.FromContext(ctx).Info("Listing in pages was too slow to start a watch, so listing all at once, which takes more memory")
+	return l.page(ctx, metav1.ListOptions{ResourceVersion: notOlderThan})
 }
 
 func (l *pagedLister) page(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

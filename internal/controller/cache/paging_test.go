@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"testing"
@@ -19,9 +20,10 @@ import (
 
 // podServer lists pods as an API server does, which ignores the limit under the resource version 0.
 type podServer struct {
-	clock   *clocktesting.FakeClock
-	delay   time.Duration
-	expired bool
+	clock *clocktesting.FakeClock
+	delay time.Duration
+	// failure is the answer to a continue token.
+	failure error
 	// largest is the most pods in one answer.
 	largest int
 }
@@ -29,8 +31,8 @@ type podServer struct {
 const servedPods = 1200
 
 func (s *podServer) ListWithContext(_ context.Context, o metav1.ListOptions) (runtime.Object, error) {
-	if s.clock.Step(s.delay); s.expired && o.Continue != "" {
-		return nil, apierrors.NewResourceExpired("the continue token is too old")
+	if s.clock.Step(s.delay); s.failure != nil && o.Continue != "" {
+		return nil, s.failure
 	}
 	list := &corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}}
 	from, _ := strconv.Atoi(o.Continue)
@@ -50,28 +52,32 @@ func TestAListIsPagedUnlessThatWasJustTooSlowAndIsNeverPartial(t *testing.T) {
 	server := &podServer{clock: clocktesting.NewFakeClock(time.Now())}
 	store := PodStore{toolscache.NewSharedIndexInformer(&toolscache.ListWatch{}, &corev1.Pod{}, 0, nil)}
 	lister := &pagedLister{source: server, transform: store.compact, clock: server.clock}
+	expired, timeout := apierrors.NewResourceExpired("the continue token is too old"), apierrors.NewTimeoutError("etcd is down", 0)
 	for _, step := range []struct {
 		name, version string
 		after, delay  time.Duration
-		expired       bool
+		failure, want error
 		largest       int
 	}{
 		{name: "the first list", version: "0", largest: 500},
 		{name: "a later one", version: "5", largest: 500},
-		{name: "an expired token", version: "0", expired: true, largest: 500},
+		{name: "an expired token", version: "0", failure: expired, want: expired, largest: 500},
+		{name: "a server that hangs and fails", version: "5", delay: time.Minute, failure: timeout, want: timeout, largest: 500},
+		{name: "its recovery", version: "0", largest: 500},
+		{name: "a token that expires since pages are slow", version: "0", delay: 3 * time.Minute, failure: expired, largest: servedPods},
 		{name: "a slow server", version: "0", delay: 30 * time.Second, largest: 500},
 		{name: "just after that", version: "0", after: time.Minute, largest: servedPods},
-		{name: "just after that, with the reflector's own pages", largest: 500},
+		{name: "just after that, when the reflector asks for pages", version: "5", largest: servedPods},
 		{name: "long after that", version: "0", after: time.Hour, largest: 500},
 	} {
 		server.clock.Step(step.after)
-		server.delay, server.expired, server.largest = step.delay, step.expired, 0
+		server.delay, server.failure, server.largest = step.delay, step.failure, 0
 		// A reflector calls it so.
 		list, _, err := pager.New(lister.list).ListWithAlloc(t.Context(), metav1.ListOptions{ResourceVersion: step.version})
-		if server.largest != step.largest || apierrors.IsResourceExpired(err) != step.expired {
-			t.Fatalf("%s: the largest answer had %d pods, and the error is %v", step.name, server.largest, err)
+		if server.largest != step.largest || !errors.Is(err, step.want) {
+			t.Errorf("%s: the largest answer had %d pods, and the error is %v", step.name, server.largest, err)
 		}
-		if step.expired {
+		if err != nil {
 			continue
 		}
 		pods, err := meta.ExtractListWithAlloc(list)
