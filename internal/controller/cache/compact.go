@@ -22,7 +22,7 @@ import (
 // Pod is a pod as the cache holds it, and as the handlers of pod events get it. An empty corev1.Pod is already
 // larger, so this has only the pod's identity and state, and shares the rest with its siblings. It never changes.
 type Pod struct {
-	// Object is noMeta. It answers for the fields that the cache drops.
+	// Object is noMeta. It answers for the fields that the cache drops. All pods share it, so no setter may be called.
 	metav1.Object
 	Namespace, Name string
 	UID             types.UID
@@ -46,10 +46,12 @@ var noMeta metav1.Object = &metav1.ObjectMeta{}
 // family is what sibling pods have in common. Most of it stays protobuf, which is a sixth of the size, and
 // which lets package unique find equal families and forget those that no pod has.
 type family struct {
-	namespace, controllerName       string
-	controller                      types.UID
-	daemon, annotated, antiAffinity bool
-	meta, spec                      string
+	namespace, controllerName string
+	controller                types.UID
+	daemon, antiAffinity      bool
+	meta, spec                string
+	// annotations is an ObjectMeta with nothing else, or "". Indexes read it for every pod while the store is locked.
+	annotations string
 }
 
 type state struct {
@@ -64,11 +66,14 @@ var ownLabels = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, b
 func Compact(pod *corev1.Pod) *Pod {
 	meta, spec := slimPod(pod)
 	f := family{
-		namespace: pod.Namespace, daemon: workload.ControllerKind(pod) == workload.DaemonSet, annotated: len(meta.Annotations) > 0,
+		namespace: pod.Namespace, daemon: workload.ControllerKind(pod) == workload.DaemonSet,
 		antiAffinity: spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil,
 	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		f.controller, f.controllerName = owner.UID, owner.Name
+	}
+	if len(meta.Annotations) > 0 {
+		f.annotations, meta.Annotations = encode(&metav1.ObjectMeta{Annotations: meta.Annotations}), nil
 	}
 	own := takeOwn(&meta, &spec, f.daemon)
 	f.meta, f.spec = encode(&meta), encode(&spec)
@@ -118,8 +123,9 @@ func encode(message interface{ Marshal() ([]byte, error) }) string {
 	return string(wire)
 }
 
-func decode(wire string, message interface{ Unmarshal([]byte) error }) {
-	_ = message.Unmarshal([]byte(wire))
+func decodeMeta(wire string) (meta metav1.ObjectMeta) {
+	_ = meta.Unmarshal([]byte(wire))
+	return meta
 }
 
 // Expand returns the pod with all that placement reads. It is not fit to be sent back in an update.
@@ -143,9 +149,9 @@ func ExpandAll(pods []*Pod) iter.Seq2[*Pod, *corev1.Pod] {
 }
 
 func (f family) expand() *corev1.Pod {
-	pod := &corev1.Pod{}
-	decode(f.meta, &pod.ObjectMeta)
-	decode(f.spec, &pod.Spec)
+	pod := &corev1.Pod{ObjectMeta: decodeMeta(f.meta)}
+	_ = pod.Spec.Unmarshal([]byte(f.spec))
+	pod.Annotations = decodeMeta(f.annotations).Annotations
 	return pod
 }
 
@@ -155,7 +161,8 @@ func (p *Pod) complete(pod *corev1.Pod) *corev1.Pod {
 	pod.CreationTimestamp, pod.DeletionTimestamp, pod.Spec.NodeName = p.GetCreationTimestamp(), p.deletion, p.Node()
 	if p.own != "" {
 		var own corev1.Pod
-		if decode(p.own, &own); p.IsDaemon() {
+		_ = own.Unmarshal([]byte(p.own))
+		if p.IsDaemon() {
 			pod.Spec.Affinity = own.Spec.Affinity
 		} else {
 			pod.Labels, pod.Spec.Volumes = labels.Merge(pod.Labels, own.Labels), own.Spec.Volumes
@@ -227,18 +234,11 @@ func (p *Pod) DeepCopyObject() runtime.Object { return new(*p) }
 func (p *Pod) GetLabels() map[string]string { return p.Expand().Labels }
 
 // GetOwnerReferences is for client.Object. It decodes what it returns.
-func (p *Pod) GetOwnerReferences() []metav1.OwnerReference { return p.sharedMeta().OwnerReferences }
+func (p *Pod) GetOwnerReferences() []metav1.OwnerReference {
+	return decodeMeta(p.family.Value().meta).OwnerReferences
+}
 
 // GetAnnotations is for client.Object. It decodes what it returns.
 func (p *Pod) GetAnnotations() map[string]string {
-	if !p.family.Value().annotated {
-		return nil
-	}
-	return p.sharedMeta().Annotations
-}
-
-func (p *Pod) sharedMeta() *metav1.ObjectMeta {
-	meta := &metav1.ObjectMeta{}
-	decode(p.family.Value().meta, meta)
-	return meta
+	return decodeMeta(p.family.Value().annotations).Annotations
 }

@@ -170,3 +170,28 @@ func TestListingAgainKeepsThePodsThatHaveNotChanged(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkReplace is the end of a list. It locks the store, for which the webhook for nodes waits.
+func BenchmarkReplace(b *testing.B) {
+	store := PodStore{toolscache.NewSharedIndexInformer(&toolscache.ListWatch{}, &corev1.Pod{}, 0, toolscache.Indexers{})}
+	// The controller has three indexes that read annotations.
+	for _, index := range []string{"a", "b", "c"} {
+		if err := store.Index(index, func(pod *Pod) bool { return AsksForTolerations(pod.GetAnnotations()) }); err != nil {
+			b.Fatal(err)
+		}
+	}
+	var pods []any
+	for object := range synthetic.Cluster(200) {
+		if pod, ok := object.(*corev1.Pod); ok {
+			pod.Annotations = map[string]string{"tollgate.dev/applied": "policy/a"}
+			pods = append(pods, Compact(pod))
+		}
+	}
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := store.informer.GetIndexer().Replace(pods, "1"); err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(pods)), "ns/pod")
+}
