@@ -52,7 +52,7 @@ func (r *runningPodReconciler) register(mgr manager.Manager) error {
 				}
 			},
 			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
-				if isBound(reconciler.PodOf(e.ObjectNew)) && !isBound(reconciler.PodOf(e.ObjectOld)) {
+				if isNewlyBound(reconciler.PodOf(e.ObjectOld), reconciler.PodOf(e.ObjectNew)) {
 					q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.ObjectNew)})
 				}
 			},
@@ -75,6 +75,11 @@ func (r *runningPodReconciler) namespaces(_ context.Context, namespace string) (
 }
 
 func isBound(pod *cache.Pod) bool { return pod.Node() != "" && pod.IsActive() }
+
+// isNewlyBound also holds for a pod that took another's name while the watch was down, which a new list reports as an update.
+func isNewlyBound(old, now *cache.Pod) bool {
+	return isBound(now) && (!isBound(old) || old.UID != now.UID)
+}
 
 func (r *runningPodReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	if request.Name == "" {
