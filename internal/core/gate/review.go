@@ -80,11 +80,28 @@ func (s *Surroundings) Review(g *Gate) Review {
 	return r
 }
 
-// CheckServedBy returns the index of the check that depends on a DaemonSet, or -1. No manifest states that,
-// so it goes by the usual names of device plugins and of node-feature-discovery.
-func (g *Gate) CheckServedBy(ds cluster.Ref) int {
+// CheckServedBy returns the index of the check that depends on a DaemonSet which the gate keeps off, or -1. No manifest states
+// that, so it goes by the name of the DaemonSet, and then by those of its images.
+func (s *Surroundings) CheckServedBy(g *Gate, ds cluster.Ref) int {
+	if i := g.checkServedBy(ds.Name); i >= 0 {
+		return i
+	}
+	for _, image := range s.DaemonSet(ds).Template.Images {
+		// One image may hold several programs: NVIDIA's device plugin shares its own with gpu-feature-discovery.
+		bringsIt := func(other *cluster.Workload) bool {
+			return slices.Contains(other.Template.Images, image) && !s.keepsOff(g, other) && s.wants(other, g, s.nodesOf(g))
+		}
+		if i := g.checkServedBy(image); i >= 0 && !slices.ContainsFunc(s.DaemonSets, bringsIt) {
+			return i
+		}
+	}
+	return -1
+}
+
+// checkServedBy knows the usual names of device plugins and of node-feature-discovery.
+func (g *Gate) checkServedBy(name string) int {
 	named := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(ds.Name, word) })
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(name, word) })
 	}
 	return slices.IndexFunc(g.Spec.WaitFor, func(check v1alpha1.GateCheck) bool {
 		switch {
@@ -92,7 +109,7 @@ func (g *Gate) CheckServedBy(ds cluster.Ref) int {
 			domain, resource, extended := strings.Cut(string(check.Allocatable.Name), "/")
 			vendor, _, _ := strings.Cut(domain, ".")
 			isVendorPlugin := named("device-plugin", "deviceplugin", "gpu-plugin", "driver") && named(vendor, resource)
-			return extended && (isVendorPlugin || strings.HasPrefix(ds.Name, "device-plugin"))
+			return extended && (isVendorPlugin || strings.HasPrefix(name, "device-plugin"))
 		case check.Label != nil:
 			return strings.HasPrefix(check.Label.Key, "feature.node.kubernetes.io/") && named("node-feature-discovery", "nfd-worker")
 		default:

@@ -125,10 +125,15 @@ func (s *Set) admit(p Preview, snapshot *cluster.Snapshot, w *cluster.Workload) 
 		p.notChecked(snapshot.KeysUnseen...)
 	}
 	if w.Role() == cluster.Daemon && IsManaged(&w.Template) && Loses(&w.Template, &p.Workload.Template) {
-		p.notChecked(gap.Missing("%s holds tolerations from Tollgate that nothing which was read gives it, and they are left out; "+
-			"without them it may lose nodes", w.Ref))
+		p.notChecked(UnexplainedTolerations(w.Ref))
 	}
 	return p
+}
+
+// UnexplainedTolerations is the gap of a DaemonSet whose template has tolerations from a policy or gate that was not read.
+func UnexplainedTolerations(ds cluster.Ref) gap.Gap {
+	return gap.Missing("%s holds tolerations from Tollgate that nothing which was read gives it, and they are left out; "+
+		"without them it may lose nodes", ds)
 }
 
 // placesTemplate reports whether Tollgate writes into the workload's template, and not only into its pods.

@@ -156,7 +156,7 @@ func keptOffDaemonSets(p *pass, g *reviewedGate) {
 		p.notChecked(gap.Missing("whether gates keep off DaemonSets outside namespace %s; add -A", p.OnlyNamespace))
 	}
 	for _, ds := range g.KeptOff {
-		if g.CheckServedBy(ds) < 0 {
+		if g.around.CheckServedBy(g.Gate, ds) < 0 {
 			const message = "%s gets no pod on a node until its release, which is fine unless a check depends on it; a policy lets it in"
 			p.reportFix(g.subject, "spec", fmt.Sprintf(message, ds), p.policyLettingIn(g.Gate, ds))
 		}
@@ -165,7 +165,7 @@ func keptOffDaemonSets(p *pass, g *reviewedGate) {
 
 func keptOffDependencies(p *pass, g *reviewedGate) {
 	for _, ds := range g.KeptOff {
-		if i := g.CheckServedBy(ds); i >= 0 {
+		if i := g.around.CheckServedBy(g.Gate, ds); i >= 0 {
 			const message = "the check depends on %s, which the gate keeps off, so nodes wait for ever; a policy lets it in"
 			p.reportFix(g.subject, fmt.Sprintf("spec.waitFor[%d]", i), fmt.Sprintf(message, ds), p.policyLettingIn(g.Gate, ds))
 		}

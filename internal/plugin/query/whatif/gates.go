@@ -181,10 +181,14 @@ func (c *comparison) reviewGates(effects []GateEffect) {
 		for _, ref := range review.ShutOut {
 			effect.Excluded = append(effect.Excluded, gate.Exclusion{DaemonSet: ref, Cause: "cannot be given the gate's toleration"})
 		}
+		needsProvider := slices.ContainsFunc(g.Spec.WaitFor, func(check v1alpha1.GateCheck) bool { return check.DaemonSet == nil })
 		for _, ref := range review.KeptOff {
-			if g.CheckServedBy(ref) >= 0 {
+			if around.CheckServedBy(g, ref) >= 0 {
 				effect.Excluded = append(effect.Excluded,
 					gate.Exclusion{DaemonSet: ref, Cause: "is kept off by the gate, though a check depends on it; lint gives the policy that lets it in"})
+			} else if needsProvider {
+				c.note(gap.Unmodelled("whether %s provides a resource, label or condition that NodeGate %s waits for; "+
+					"if so the gate never opens, since it keeps that DaemonSet off", ref, g.Name))
 			}
 		}
 		for _, ref := range review.Missing {
@@ -230,10 +234,7 @@ func (c *comparison) findOrphans() {
 		if len(orphan.NodePools)+len(orphan.Nodes) > 0 {
 			c.outcome.Orphans = append(c.outcome.Orphans, orphan)
 		}
-		c.noteOtherPools(g, abandoned)
-		if gone {
-			c.note(gap.Unmodelled("whether a pool that has no node now, and is no NodePool, adds %s", orphan.Taint))
-		}
+		c.noteOtherPools(g, abandoned, gone)
 	}
 }
 
@@ -244,8 +245,9 @@ func (c *comparison) selectsPool(g *gate.Gate, pool *cluster.NodePool) bool {
 		})
 }
 
-// noteOtherPools says what is known of the nodes' pools whose configuration is outside the cluster.
-func (c *comparison) noteOtherPools(g *gate.Gate, nodes []*corev1.Node) {
+// noteOtherPools says what is known of the nodes' pools whose configuration is outside the cluster. A gate that is gone
+// also leaves the pools that have no node.
+func (c *comparison) noteOtherPools(g *gate.Gate, nodes []*corev1.Node, gone bool) {
 	all, tainted := map[string]int{}, map[string]int{}
 	for _, node := range nodes {
 		if slices.ContainsFunc(c.NodePools, func(pool *cluster.NodePool) bool { return pool.Name == node.Labels[schedule.NodePoolLabel] }) {
@@ -260,8 +262,15 @@ func (c *comparison) noteOtherPools(g *gate.Gate, nodes []*corev1.Node) {
 			tainted[pool]++
 		}
 	}
+	others := ""
+	if gone {
+		others = ", and check any pool that has no node now"
+		if len(all) == 0 {
+			c.note(gap.Unmodelled("whether a pool that has no node now, and is no NodePool, adds %s", g.Taint.ToString()))
+		}
+	}
 	for pool := range all {
 		c.note(gap.Unmodelled("the configuration of %s cannot be seen, and %d of %d carry %s now; "+
-			"if it adds that taint, take it out there first", pool, tainted[pool], all[pool], g.Taint.ToString()))
+			"if it adds that taint, take it out there first%s", pool, tainted[pool], all[pool], g.Taint.ToString(), others))
 	}
 }
