@@ -3,6 +3,7 @@ package lint
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Gist is what must be equal for two runs to have found the same fault in a field. A DaemonSet that lacks the same
@@ -11,7 +12,9 @@ func (f *Finding) Gist() string {
 	if f.Rule == daemonSetCoverage {
 		return fmt.Sprint(slices.Sorted(slices.Values(f.About)))
 	}
-	return f.Message
+	// The nearest miss depends on what else an overlay puts on the nodes.
+	gist, _, _ := strings.Cut(f.Message, nearestMissIntro)
+	return gist
 }
 
 // Merge joins the results of runs over overlays that share some objects. The findings are not merged: only the files can

@@ -81,7 +81,23 @@ func (p *pass) judgePlace(w *workload) verdict {
 	if w.Role() == cluster.Ordinary && p.hasUnknownGroups() {
 		gaps = append(gaps, gap.Unmodelled("nodes that cluster-autoscaler could add to a node group at zero"))
 	}
-	return verdict{message: "no node would take " + pods + "; to see why: " + w.explainCommand(), about: "template", gaps: gaps}
+	message := "no node would take " + pods + p.nearestMiss(p.judge.NextPod(w.Workload)) + "; to see why: " + w.explainCommand()
+	return verdict{message: message, about: "template", gaps: gaps}
+}
+
+const nearestMissIntro = "; nearest miss: "
+
+// nearestMiss gives the objections of the nodes that come closest. It is "" if they would take the pod.
+func (p *pass) nearestMiss(q *diagnosis.Question) string {
+	groups := p.judge.Groups(q)
+	if len(groups) == 0 || groups[0].Verdict != schedule.Blocked {
+		return ""
+	}
+	var messages []string
+	for _, reason := range groups[0].Reasons {
+		messages = append(messages, reason.Message)
+	}
+	return nearestMissIntro + strings.Join(messages, ", and ")
 }
 
 func (w *workload) explainCommand() string {
@@ -105,7 +121,7 @@ func (p *pass) judgePendingPod(w *workload) verdict {
 		return verdict{}
 	}
 	command := disruption.ShellLine("kubectl", "tollgate", "triage", "-n", w.Namespace)
-	message := "no node would take its Pending pod " + pod.Name + "; to see why: " + command
+	message := "no node would take its Pending pod " + pod.Name + p.nearestMiss(p.judge.ExistingPod(w.Workload, pod)) + "; to see why: " + command
 	return verdict{message: message, about: "Pending pod", pending: true}
 }
 
