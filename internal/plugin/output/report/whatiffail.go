@@ -83,14 +83,20 @@ func (p *outcomePage) leftServing(f *whatif.Failure) {
 	if len(f.Workloads) == 0 {
 		return
 	}
-	p.title("Pods serving: now, at once, in the end", bold)
+	p.title("Pods that serve", bold)
 	colours := [...]colour{whatif.StaysDown: red, whatif.DownMeanwhile: red, whatif.StaysShort: yellow, whatif.Recovers: plain}
 	for _, s := range f.Workloads[:p.shown(len(f.Workloads))] {
-		line := fmt.Sprintf("%s: %s, %s, %s", s.Ref, number(s.Before), number(s.AtOnce), number(s.InTheEnd))
+		when := "from then on"
 		if s.LastBackSeconds > 0 {
-			line += " after " + secondsSpan(s.LastBackSeconds)
+			when = "after " + secondsSpan(s.LastBackSeconds)
+		} else if s.InTheEnd != s.AtOnce {
+			when = "in the end"
 		}
-		p.paragraph(indent(2), colours[s.Severity()], line)
+		p.paragraph(indent(2), colours[s.Severity()],
+			fmt.Sprintf("%s: %s now, %s at the failure, %s %s", s.Ref, number(s.Before), number(s.AtOnce), number(s.InTheEnd), when))
+		if s.Severity() == whatif.DownMeanwhile && s.FirstBackSeconds < s.LastBackSeconds {
+			p.paragraph(bullet(4), plain, "down for "+secondsSpan(s.FirstBackSeconds)+", until the first new pod starts")
+		}
 		for _, short := range s.Shortfalls {
 			p.paragraph(bullet(4), plain, count(short.Pods, "pod")+shortfallWords[short.Type]+short.Message)
 		}
