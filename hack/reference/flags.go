@@ -11,12 +11,15 @@ import (
 // option is a flag as the page shows it. Two commands share a flag only if all of this is the same.
 type option struct{ name, syntax, byDefault, description string }
 
+// rareFlags are hidden from --help, but some answers tell the user to add them.
+var rareFlags = []string{"--kubernetes-version", "--gang-scheduling"}
+
 func flagsPage(p *page, root *cobra.Command, controller *pflag.FlagSet) {
 	commands := subcommands(root)
 	shared := optionsOfAtLeast(len(commands)/2+1, commands)
 	p.paragraph("# Flags")
 	p.paragraph("This page has the flags of each command of `kubectl tollgate`, and those of [the controller](#tollgate-controller).\n" +
-		"`--help` prints the same, with examples.")
+		"`--help` prints the same, with examples. It leaves out " + codeList(rareFlags) + ", which few pods depend on.")
 	p.paragraph("## Shared flags")
 	p.paragraph("Most commands take these flags. kubectl's other connection flags, such as `--as`, work wherever `--kubeconfig` does.")
 	p.optionTable(shared)
@@ -69,7 +72,7 @@ func options(flags *pflag.FlagSet) (all []option) {
 		if flag.DefValue != "false" && flag.DefValue != "[]" {
 			o.byDefault = code(flag.DefValue)
 		}
-		if !flag.Hidden {
+		if !flag.Hidden || slices.Contains(rareFlags, o.name) {
 			all = append(all, o)
 		}
 	})

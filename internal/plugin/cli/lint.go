@@ -59,7 +59,7 @@ answer.`,
 	c.format = addFormat(cmd, formatText, formatJSON, formatSARIF)
 	cmd.Flags().Var(&c.failOn, "fail-on", "Exit with 1 from this severity up: error, warning, info or never. "+
 		"With unchecked, alone or as in error,unchecked, also when something could not be judged.")
-	cmd.Flags().StringVar(&c.baseline, "baseline", "", "Hide what this `file` holds, which lint -o json wrote.")
+	cmd.Flags().StringVar(&c.baseline, "baseline", "", "Hide the findings in this `file`, which is the JSON output of an earlier run.")
 	cmd.Flags().Var(&c.disabled, "disable", "Do not apply these rules, comma-separated. Repeatable.")
 	cmd.Flags().StringArrayVar(&c.autoscaler.Flags, "autoscaler-flags", nil,
 		"Check gates against these `flags` of cluster-autoscaler, added to those that were found. Repeatable.")

@@ -22,7 +22,7 @@ func newStatus(streams genericiooptions.IOStreams) *cobra.Command {
 	var c statusCommand
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show whether Tollgate answers, and who uses which wildcard",
+		Short: "Show the health of Tollgate, its policies, gates and moves",
 		Long: `Show whether Tollgate is installed and its webhook answers, the state of each
 policy, gate, guard and Relocation, the moves in flight, the known taint keys,
 who uses which wildcard, and which pods are misplaced. The webhook is probed
