@@ -174,6 +174,15 @@ func (c *comparison) findDependants() {
 func (c *comparison) noteGaps() {
 	c.note(c.Unseen...)
 	c.note(c.Caveats...)
+	for _, was := range c.before.model.Sources {
+		if was.Role() != cluster.Daemon {
+			continue
+		}
+		// If their source was there before the change, then the change took it away, and nothing is unknown.
+		if g := policy.UnexplainedTolerations(was.Ref); c.gaps[g] && !slices.Contains(c.before.nextPod(was).NotChecked, g) {
+			delete(c.gaps, g)
+		}
+	}
 	if c.before.placedBySample {
 		c.note(engine.SmallSample)
 	}
