@@ -2,9 +2,12 @@ package diagnosis
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"tollgate.dev/tollgate/internal/core/policy"
 	"tollgate.dev/tollgate/internal/core/schedule"
@@ -45,6 +48,50 @@ func (j *Judge) adviseDaemon(groups []schedule.NodeGroup, leftOut []policy.Toler
 		}
 	}
 	return advice
+}
+
+// adviseSelector speaks to a pod that selects no node and no pool.
+func (j *Judge) adviseSelector(d *Diagnosis) []string {
+	everywhere := func(objects func(schedule.Reason) bool) bool {
+		return len(d.NodeGroups) > 0 &&
+			!slices.ContainsFunc(d.NodeGroups, func(g schedule.NodeGroup) bool { return !slices.ContainsFunc(g.Reasons, objects) })
+	}
+	var advice []string
+	selector := d.Question.Check.Template.NodeSelector
+	for _, key := range slices.Sorted(maps.Keys(selector)) {
+		if everywhere(func(r schedule.Reason) bool { return r.Type == schedule.ReasonNodeSelector && r.Label == key }) {
+			advice = append(advice, fmt.Sprintf("No node has the label %s=%s. Add such a node, or correct the nodeSelector.%s",
+				key, selector[key], j.valuesOf(key)))
+		}
+	}
+	unselected := func(r schedule.Reason) bool {
+		return r.Type == schedule.ReasonNodeSelector || r.Type == schedule.ReasonNodeAffinity
+	}
+	if advice == nil && everywhere(unselected) {
+		return []string{"No node has all the labels that the pod asks for. Add such a node, or ask for less."}
+	}
+	return advice
+}
+
+// valuesOf returns a sentence with the values that the nodes have for a label, or "" if none has it.
+func (j *Judge) valuesOf(key string) string {
+	if _, known := j.labelValues[key]; !known {
+		values := sets.New[string]()
+		for _, node := range j.Snapshot.Nodes {
+			if value, has := node.Labels[key]; has {
+				values.Insert(value)
+			}
+		}
+		const most = 8
+		list := sets.List(values)
+		if len(list) > most {
+			list = append(list[:most], fmt.Sprintf("and %d more", len(list)-most))
+		}
+		if j.labelValues[key] = ""; len(list) > 0 {
+			j.labelValues[key] = " The nodes have these values: " + strings.Join(list, ", ") + "."
+		}
+	}
+	return j.labelValues[key]
 }
 
 // advise speaks to a pod that has nowhere to go.

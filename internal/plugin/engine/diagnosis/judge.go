@@ -41,6 +41,8 @@ type Judge struct {
 	hasVirtualNodes func() bool
 	// deviceNodes is nil until publishesDevices is asked.
 	deviceNodes map[string]bool
+	// labelValues keeps the answers of valuesOf.
+	labelValues map[string]string
 }
 
 // New prepares a snapshot for questions.
@@ -54,6 +56,8 @@ func New(snapshot *cluster.Snapshot, settings cluster.Settings) *Judge {
 		quotas:    cluster.NewQuotaUsage(snapshot),
 		workloads: sync.OnceValue(snapshot.Workloads),
 		alike:     map[podClass]*Diagnosis{},
+
+		labelValues: map[string]string{},
 	}
 	j.hasAutoscaler = sync.OnceValue(func() bool { return slices.ContainsFunc(j.workloads(), IsAutoscaler) })
 	j.byPoolLabel = sync.OnceValue(func() map[string]schedule.NodeSet {
@@ -180,7 +184,7 @@ func (j *Judge) mend(d *Diagnosis) {
 	} else {
 		d.Objections = advice
 	}
-	d.Advice = slices.Concat(adviseDenied(&q.Preview), adviseHolds(q), adviseStuck(d.NodeGroups), j.advise(q), advice)
+	d.Advice = slices.Concat(adviseDenied(&q.Preview), adviseHolds(q), adviseStuck(d.NodeGroups), j.advise(q), j.adviseSelector(d), advice)
 }
 
 // FitOn judges one node.
