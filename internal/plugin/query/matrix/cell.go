@@ -1,6 +1,7 @@
 package matrix
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -139,7 +140,14 @@ func (c *Cell) Why() []schedule.Reason {
 			ofNodePool[reason.Message] = ofNodePool[reason.Message] || group.Pool() != ""
 		}
 	}
-	slices.SortStableFunc(reasons, func(a, b schedule.Reason) int { return nodes[b.Message] - nodes[a.Message] })
+	// A taint does not matter on a node that the pod does not even select.
+	rank := func(r schedule.Reason) int {
+		if r.Type == schedule.ReasonNodeSelector || r.Type == schedule.ReasonNodeAffinity {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(reasons, func(a, b schedule.Reason) int { return cmp.Or(nodes[b.Message]-nodes[a.Message], rank(a)-rank(b)) })
 	if c.OpenNodes == 0 && len(reasons) > 0 && nodes[reasons[0].Message] == total {
 		reasons = slices.DeleteFunc(reasons, func(r schedule.Reason) bool { return nodes[r.Message] < total && !ofNodePool[r.Message] })
 	}
