@@ -121,7 +121,8 @@ func (p *pass) judgePendingPod(w *workload) verdict {
 		return verdict{}
 	}
 	command := disruption.ShellLine("kubectl", "tollgate", "triage", "-n", w.Namespace)
-	message := "no node would take its Pending pod " + pod.Name + p.nearestMiss(p.judge.ExistingPod(w.Workload, pod)) + "; to see why: " + command
+	miss := p.nearestMiss(p.judge.ExistingPod(w.Workload, pod))
+	message := "no node would take its Pending pod " + pod.Name + miss + "; to see why: " + command
 	return verdict{message: message, about: "Pending pod", pending: true}
 }
 
