@@ -18,8 +18,8 @@ func flagsPage(p *page, root *cobra.Command, controller *pflag.FlagSet) {
 	commands := subcommands(root)
 	shared := optionsOfAtLeast(len(commands)/2+1, commands)
 	p.paragraph("# Flags")
-	p.paragraph("This page has the flags of each command of `kubectl tollgate`, and those of [the controller](#tollgate-controller).\n" +
-		"`--help` prints the same, with examples. It leaves out " + codeList(rareFlags) + ", which few pods depend on.")
+	p.paragraph("This page has the flags of each command of `kubectl tollgate`, and those of [the controller](#tollgate-controller).\n"+
+		"`--help` prints the same, with examples. It leaves out %s, which few pods depend on.", codeList(rareFlags))
 	p.paragraph("## Shared flags")
 	p.paragraph("Most commands take these flags. kubectl's other connection flags, such as `--as`, work wherever `--kubeconfig` does.")
 	p.optionTable(shared)

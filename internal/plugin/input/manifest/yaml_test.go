@@ -124,7 +124,7 @@ func TestALongStreamKeepsItsOrderAndLines(t *testing.T) {
 	}
 	for i := range 8 * maxBatches {
 		add(fmt.Sprintf("apiVersion: v1\nkind: Pod\nmetadata:\n  name: p%d\nnote: %s\n", i, strings.Repeat("x", batchSize/4)),
-			fmt.Sprint("%d v1 Pod default/p", i))
+			fmt.Sprintf("%%d v1 Pod default/p%d", i))
 		switch i {
 		case 2:
 			add(jsonPod+"\n", "%d v1 Pod default/a")
