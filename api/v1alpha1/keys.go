@@ -22,7 +22,7 @@ const (
 	AllowRemovalAnnotation = "tollgate.dev/allow-toleration-removal"
 )
 
-// Null, as an annotation's whole value, drops what weaker policies and annotations give.
+// Null is the whole value of an annotation that drops what weaker policies and annotations give.
 const Null = "NULL"
 
 // Keys that Tollgate writes.

@@ -66,7 +66,7 @@ func jsonPage(p *page, code *source, answers []answer) {
 	for _, d := range all {
 		c.headings[d] = d.name
 		if slices.ContainsFunc(all, func(other *declaration) bool { return other != d && other.name == d.name }) {
-			c.headings[d] = d.symbol.String()
+			c.headings[d] = d.String()
 		}
 	}
 

@@ -78,7 +78,7 @@ type drainTrial struct {
 // removable returns those of some nodes whose pods all fit on the others, or on the nodes that stay.
 func (a *Autoscaler) removable(nodes, staying []*Node) []*Node {
 	tried := slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool { return slices.ContainsFunc(n.Workers, a.keepsNode) })
-	last, targets := &a.scaler.last, append(staying, nodes...)
+	last, targets := &a.scaler.last, slices.Concat(staying, nodes)
 	if last.generation == a.State.Generation() && !a.NoShortcuts && slices.Equal(last.tried, tried) && slices.Equal(last.targets, targets) {
 		return last.removable
 	}
