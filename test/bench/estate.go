@@ -57,7 +57,6 @@ func benchEstate(ctx context.Context, o options) ([]row, error) {
 	write := func(nodes int, extension string) (string, error) {
 		return writeDump(o.dir, fmt.Sprint("estate-", nodes, extension), synthetic.Estate(nodes))
 	}
-	// With fewer nodes, a pool would be too small for its replicas.
 	few := max(100, o.scaled(200))
 	many, most := 10*few, 25*few
 	small, errSmall := write(few, ".json")

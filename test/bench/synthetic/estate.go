@@ -21,6 +21,7 @@ const EstatePools = 10
 // Estate yields a cluster in which no two workloads are alike: 2.5 Deployments a node, with their ReplicaSets
 // and pods. A third keep their replicas on separate nodes, a third spread them over zones, and half are in one
 // namespace. One in four has a budget, and one in fifty of a dedicated pool lacks its toleration and is Pending.
+// With fewer than 100 nodes, a pool would be too small for its replicas.
 func Estate(nodes int) iter.Seq[runtime.Object] {
 	return func(yield func(runtime.Object) bool) {
 		g := generator{rand.New(rand.NewPCG(2, 2)), nodes, EstatePools}
