@@ -222,8 +222,9 @@ func call(method, ip, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	request.Close = true
-	response, err := (&http.Client{Timeout: 10 * time.Second}).Do(request)
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: cluster.NewClientIP()}}
+	transport := &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}
+	response, err := (&http.Client{Transport: transport, Timeout: 10 * time.Second}).Do(request)
 	if err != nil {
 		return "", err
 	}

@@ -4,8 +4,10 @@ package cluster
 
 import (
 	"fmt"
+	"net"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 
 	"tollgate.dev/tollgate/test/sandbox"
 )
@@ -15,6 +17,7 @@ const (
 	bridge      = "bridge0"
 	bridgeIP    = "10.200.0.1"
 	clusterCIDR = "10.244.0.0/16"
+	clientCIDR  = "10.201.0.0/16"
 )
 
 // nodeID counts from 1, and gives a node its name and addresses.
@@ -30,7 +33,7 @@ func (id nodeID) podCIDR() string { return fmt.Sprintf("10.244.%d.0/24", id) }
 func (id nodeID) podRoute() string { return "route add " + id.podCIDR() + " via " + id.ip() }
 
 func makeBridge() error {
-	err := ip(
+	return ip(
 		"link set lo up",
 		// Without an address of its own, a bridge changes it as links are added.
 		"link add "+bridge+" address 02:00:00:00:00:01 type bridge",
@@ -38,13 +41,18 @@ func makeBridge() error {
 		"link set "+bridge+" up",
 		// A connection needs a route before kube-proxy's rules can redirect it.
 		"route add "+sandbox.ServiceCIDR+" dev "+bridge,
+		"route add local "+clientCIDR+" dev lo",
 	)
-	if err != nil {
-		return err
-	}
-	// Now and then a first packet passes kube-proxy's rules unchanged. Once sent, it would bind its connection to the Service's
-	// own address, which nobody has. Dropped, it is sent again. A Service with no endpoint is refused by an earlier rule.
-	return run(exec.Command("iptables", "--append", "OUTPUT", "--destination", sandbox.ServiceCIDR, "--jump", "DROP"))
+}
+
+// clients counts the addresses that NewClientIP has given out.
+var clients atomic.Uint32
+
+// NewClientIP returns the next address in clientCIDR. From one address, a busy client soon reuses ports that
+// conntrack still remembers, and a few of its connections to a Service stall or fail.
+func NewClientIP() net.IP {
+	n := clients.Add(1)
+	return net.IPv4(10, 201, byte(n>>8), byte(n))
 }
 
 // plugIn links the bridge to the network namespace of a process.
