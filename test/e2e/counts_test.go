@@ -95,8 +95,9 @@ func TestOnlyPodsThatTheWebhookMissedRaiseTheAlert(t *testing.T) {
 	addNodes(t, node)
 	team := uniqueName("team")
 	annotated, labelled, edited, withAgents := newNamespace(t), newNamespace(t), newNamespace(t), newNamespace(t)
+	// OpenShift's annotation, since an API server with PodNodeSelector would apply Kubernetes' own.
 	imported := createNamespace(t, metav1.ObjectMeta{
-		Name: uniqueName("imported"), Annotations: map[string]string{"scheduler.alpha.kubernetes.io/node-selector": "pool=old"},
+		Name: uniqueName("imported"), Annotations: map[string]string{"openshift.io/node-selector": "pool=old"},
 	})
 	missed := createNamespace(t, metav1.ObjectMeta{Name: uniqueName("missed"), Labels: map[string]string{team: "true"}})
 	applyPolicy(t, team, coretest.YAML[v1alpha1.PlacementPolicySpec](

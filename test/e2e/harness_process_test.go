@@ -49,7 +49,7 @@ func tollgate(t testing.TB, stdin string, args ...string) outcome {
 		"--pod-toleration-restriction":   settings.PodTolerationRestriction,
 		"--extended-resource-toleration": settings.ExtendedResourceToleration,
 	} {
-		if on && args[0] != "version" && !strings.HasPrefix(args[0], "__") {
+		if on && args[0] != "version" && args[0] != "snapshot" && !strings.HasPrefix(args[0], "__") {
 			args = append(slices.Clip(args), flag)
 		}
 	}

@@ -96,9 +96,7 @@ func TestASnapshotAnswersAsTheClusterDoes(t *testing.T) {
 type savedCluster struct{ user, namespace, path, stderr string }
 
 func saveSnapshot(t *testing.T, user, namespace string) savedCluster {
-	plugin, err := env.plugin()
-	must(t, err)
-	out := runCommand(t, plugin, "", []string{"snapshot", "--as", user, "-n", namespace})
+	out := tollgate(t, "", "snapshot", "--as", user, "-n", namespace)
 	if strings.Contains(out.wantCode(t, 0), snapshotSecret) {
 		t.Fatalf("the snapshot holds %s:\n%s", snapshotSecret, out.stdout)
 	}
